@@ -1,0 +1,474 @@
+/* The tripcoil core: every decision a circuit breaker makes, for the bindings to translate.
+ *
+ * A binding guards a call with two verbs:
+ *
+ *     tc_permit permit;
+ *     tc_result result = tc_admit(breaker, &permit, TC_NOW);
+ *     if (result & TC_CHANGED) announce(result);
+ *     if (tc_refused(result)) return rejection(permit.retry_after);
+ *     outcome = run_the_call();
+ *     result = tc_record(breaker, &permit, outcome, TC_NOW);
+ *     if (result & TC_CHANGED) announce(result);
+ *
+ * Threads and processes. Any thread may use a handle, a pool or a store at any time. A permit
+ * belongs to one thread at a time. Functions that take a `tc_error` may allocate and make system
+ * calls. The others never allocate, lock or wait, and make a system call in two cases only, both
+ * in a store: once per process to register it, and to look for dead processes before a rejection,
+ * a stall or a snapshot.
+ *
+ * Time. `now` is TC_NOW, and the core reads the monotonic clock if a rule needs it, or the seconds
+ * that a user's clock returned. One breaker uses one kind throughout. Times are kept in whole
+ * microseconds.
+ *
+ * Text. Names are UTF-8 with a length, and may hold any character.
+ *
+ * This header is the contract between the core and the bindings in this tree. It is not installed.
+ */
+#ifndef TRIPCOIL_H
+#define TRIPCOIL_H
+
+#include <math.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* Python and Lua may load their own copies of the core into one process. */
+#pragma GCC visibility push(hidden)
+
+#define TC_VERSION "0.1.0"
+#define TC_NOW ((double)NAN)
+#define TC_NAME_MAX 255
+#define TC_SECONDS_MAX 1e9
+
+typedef struct tc_breaker tc_breaker;
+typedef struct tc_store tc_store;
+typedef struct tc_pool tc_pool;
+
+/* ---- Errors and text ---------------------------------------------------------------------- */
+
+typedef enum {
+    TC_ERROR_TYPE = 1, /* a setting of the wrong type, or an unknown one */
+    TC_ERROR_VALUE,    /* a setting or a name out of range */
+    TC_ERROR_MEMORY,
+    TC_ERROR_SYSTEM, /* see `number` */
+    TC_ERROR_FORMAT, /* the file is not a store that this version can use */
+    TC_ERROR_FULL,   /* the store has no room */
+    TC_ERROR_MISSING /* the store has no breaker of that name */
+} tc_error_kind;
+
+typedef struct {
+    tc_error_kind kind;
+    int number;         /* errno, for TC_ERROR_SYSTEM */
+    char message[2048]; /* complete, printable UTF-8: names the setting or path, and the cause */
+} tc_error;
+
+/* Writes `text` in double quotes, with control characters and invalid bytes escaped, so that it
+ * is safe in a log or a terminal. Ends in `..."` if it does not fit. `size` is at least 8. */
+char *tc_quote(char *out, size_t size, const char *text, size_t length);
+
+/* Refuses a name that is empty, not UTF-8 or longer than TC_NAME_MAX bytes. */
+bool tc_name_check(const char *name, size_t length, tc_error *error);
+
+/* Writes `parent[key]`, the name of a group's or a pool's member, and returns its length, or 0. */
+size_t tc_member_name(char out[TC_NAME_MAX], const char *parent, size_t parent_length,
+                      const char *key, size_t key_length, tc_error *error);
+
+/* ---- Settings ----------------------------------------------------------------------------- */
+
+typedef enum {
+    /* A breaker's own. Store files keep them in this order. */
+    TC_FAILURE_THRESHOLD,
+    TC_FAILURE_RATE,
+    TC_MIN_CALLS,
+    TC_WINDOW_CALLS,
+    TC_WINDOW,
+    TC_SLOW_CALL,
+    TC_SLOW_RATE,
+    TC_STALL_THRESHOLD,
+    TC_COOLDOWN,
+    TC_COOLDOWN_FACTOR,
+    TC_COOLDOWN_MAX,
+    TC_JITTER,
+    TC_PROBES,
+    TC_PROBE_TOLERANCE,
+    TC_PROBE_TIMEOUT,
+    TC_MAX_CONCURRENT,
+    TC_SHADOW,
+    TC_BREAKER_SETTINGS,
+    /* A group's. */
+    TC_MAX_SIZE = TC_BREAKER_SETTINGS,
+    /* A pool's. */
+    TC_MAX_EJECTED,
+    TC_OUTLIER_STDEV,
+    TC_OUTLIER_MIN_HOSTS,
+    TC_OUTLIER_MIN_CALLS,
+    /* A store's. */
+    TC_CAPACITY,
+    TC_MODE,
+    /* Arguments of one wrapper or one trip, checked with tc_setting_check. */
+    TC_TIMEOUT,
+    TC_SECONDS,
+    /* Objects that the binding keeps. The core only notes that they were given. */
+    TC_ERRORS,
+    TC_IGNORE,
+    TC_IS_FAILURE,
+    TC_STORE,
+    TC_CLOCK,
+    TC_UNIX_GROUP,
+    TC_SETTINGS
+} tc_setting;
+
+/* What is being built, which decides the settings it takes. Groups and pools take a breaker's. */
+typedef enum { TC_FOR_BREAKER = 1, TC_FOR_GROUP = 2, TC_FOR_POOL = 4, TC_FOR_STORE = 8 } tc_scope;
+
+typedef enum {
+    TC_VALUE_OFF,      /* None in Python, false in Lua; for a statistic, "does not apply" */
+    TC_VALUE_BOOLEAN,  /* `number` is 0 or 1 */
+    TC_VALUE_INTEGER,  /* on the way in, the same as TC_VALUE_NUMBER */
+    TC_VALUE_NUMBER,
+    TC_VALUE_DURATION, /* a timedelta, in seconds: only durations take it */
+    TC_VALUE_OBJECT    /* anything else */
+} tc_value_type;
+
+typedef struct {
+    tc_value_type type;
+    double number;
+    const char *shown; /* how the user's language prints it, for messages; NULL prints `number` */
+} tc_value;
+
+typedef struct {
+    double value[TC_SETTINGS]; /* 0 is off */
+    uint64_t given;            /* a bit for each setting that the user named */
+    tc_scope scope;
+} tc_settings;
+
+/* Settings are built in three steps: init, one set for each name the user gave, and finish, which
+ * fills in the defaults and refuses combinations that conflict or have no effect. */
+void tc_settings_init(tc_settings *settings, tc_scope scope);
+bool tc_settings_set(tc_settings *settings, const char *name, size_t length, tc_value value,
+                     tc_error *error);
+bool tc_settings_finish(tc_settings *settings, tc_error *error);
+
+/* Whether two finished settings make the same breaker, the binding's objects aside. */
+bool tc_settings_equal(const tc_settings *a, const tc_settings *b);
+
+/* Setting the first TC_BREAKER_SETTINGS of these again gives equal settings. */
+const char *tc_setting_name(tc_setting setting);
+tc_value tc_setting_get(const tc_settings *settings, tc_setting setting);
+
+/* Checks the type and range of one value. */
+bool tc_setting_check(tc_setting setting, tc_value value, tc_error *error);
+
+/* Words the refusal of an object that the binding found unfit, such as a clock it cannot call. */
+void tc_setting_refuse(tc_setting setting, const char *shown, tc_error *error);
+
+/* ---- States and results ------------------------------------------------------------------- */
+
+typedef enum { TC_CLOSED, TC_OPEN, TC_HALF_OPEN, TC_FORCED_OPEN, TC_DISABLED, TC_STATES } tc_state;
+
+/* Why a breaker is in its state. Each reason implies one state. Store files keep these numbers. */
+typedef enum {
+    TC_REASON_CREATED, /* closed */
+    TC_REASON_RECOVERED,
+    TC_REASON_RESET,
+    TC_REASON_FLEET_CLOSE,
+    TC_REASON_FAILURE_THRESHOLD, /* open */
+    TC_REASON_FAILURE_RATE,
+    TC_REASON_SLOW_RATE,
+    TC_REASON_STALL_THRESHOLD,
+    TC_REASON_PROBE_FAILED,
+    TC_REASON_TRIP,
+    TC_REASON_RETRY_AFTER,
+    TC_REASON_OUTLIER,
+    TC_REASON_FLEET_TRIP,
+    TC_REASON_COOLDOWN,   /* half-open */
+    TC_REASON_FORCE_OPEN, /* forced open */
+    TC_REASON_FLEET_FORCE_OPEN,
+    TC_REASON_DISABLE, /* disabled */
+    TC_REASON_FLEET_DISABLE,
+    TC_REASONS
+} tc_reason;
+
+/* The words users see: "half_open", "failure_rate". */
+const char *tc_state_name(tc_state state);
+const char *tc_reason_name(tc_reason reason);
+tc_state tc_reason_state(tc_reason reason);
+
+/* What a function did, as flags. A plain admission is 0. */
+typedef uint32_t tc_result;
+
+enum {
+    TC_REJECTED_OPEN = 1 << 0, /* open, forced open, or half-open with every probe out */
+    TC_REJECTED_FULL = 1 << 1, /* max_concurrent calls are in flight */
+    TC_REJECTED = TC_REJECTED_OPEN | TC_REJECTED_FULL,
+    TC_SHADOWED = 1 << 2,  /* with a rejection: announce it, then run the call all the same */
+    TC_PROBE = 1 << 3,     /* the permit is a probe */
+    TC_CHANGED = 1 << 4,   /* this caller made a transition, and is the only one told */
+    TC_UNTRACKED = 1 << 5, /* log tc_untracked_warning; once per handle */
+    TC_SUCCEEDED = 1 << 6, /* record counted a success */
+    TC_FAILED = 1 << 7,    /* record counted a failure */
+    TC_AGAIN = 1 << 8,     /* see tc_pool_pick */
+    TC_OLD_SHIFT = 16,
+    TC_REASON_SHIFT = 24
+};
+
+/* Whether the call must not run. */
+static inline bool tc_refused(tc_result result)
+{
+    return (result & TC_REJECTED) && !(result & TC_SHADOWED);
+}
+
+/* With TC_CHANGED: the state that was left, and the reason for the new one. */
+static inline tc_state tc_old_state(tc_result result)
+{
+    return (tc_state)((result >> TC_OLD_SHIFT) & 7);
+}
+
+static inline tc_reason tc_new_reason(tc_result result)
+{
+    return (tc_reason)(result >> TC_REASON_SHIFT);
+}
+
+/* ---- Breakers ----------------------------------------------------------------------------- */
+
+/* Makes a handle from finished settings. With a store, the handle shares the state of that name
+ * and keeps the store open; without, the state is its own. Returns NULL on error. */
+tc_breaker *tc_breaker_new(const char *name, size_t length, const tc_settings *settings,
+                           tc_store *store, tc_error *error);
+
+/* Handles are counted, so that a permit's owner can keep one alive. Release takes NULL. */
+tc_breaker *tc_breaker_retain(tc_breaker *breaker);
+void tc_breaker_release(tc_breaker *breaker);
+
+const char *tc_breaker_name(const tc_breaker *breaker, size_t *length);
+const tc_settings *tc_breaker_settings(const tc_breaker *breaker);
+
+/* Whether making this handle replaced the shared window's shape: log tc_reshaped_warning. */
+bool tc_breaker_reshaped(const tc_breaker *breaker);
+
+/* Warnings, each to follow a quoted breaker name and a space. */
+extern const char tc_reshaped_warning[];
+extern const char tc_untracked_warning[];
+
+/* ---- Admit and record --------------------------------------------------------------------- */
+
+typedef enum {
+    TC_SUCCESS,
+    TC_FAILURE,
+    TC_IGNORED,  /* also for an abandoned call */
+    TC_CANCELLED /* a failure if the call had run past slow_call, else ignored */
+} tc_outcome;
+
+/* One admitted call. It may be moved but not copied, and must be recorded on the breaker that gave
+ * it. With `flags` 0 it is inert and recording it does nothing, as after a rejection or a record.
+ * Bindings read `flags`, `reason` and `retry_after`; the rest is the core's. */
+typedef struct {
+    uint32_t flags;
+    uint32_t reason;    /* after a rejection: the tc_reason of the state that rejected */
+    double retry_after; /* after a rejection: seconds while open, else negative */
+    uint64_t period;
+    int64_t started;
+    uint64_t probe_cell;
+    uint64_t flight_cell;
+    uint32_t probe;
+    uint32_t lane;
+    uint32_t claim;
+    uint32_t forks;
+} tc_permit;
+
+enum {
+    TC_PERMIT_LIVE = 1 << 0,
+    TC_PERMIT_PROBE = 1 << 1,
+    TC_PERMIT_IN_FLIGHT = 1 << 2,
+    /* Until it is recorded, such a permit keeps other calls out. */
+    TC_PERMIT_HOLDS = TC_PERMIT_PROBE | TC_PERMIT_IN_FLIGHT
+};
+
+/* Gives a permit or a rejection. `permit` need not be initialised. */
+tc_result tc_admit(tc_breaker *breaker, tc_permit *permit, double now);
+
+/* Takes the permit back and leaves it inert. TC_IGNORED never reads `now` or makes a transition,
+ * so a finalizer can record it without a clock and has nothing to announce. */
+tc_result tc_record(tc_breaker *breaker, tc_permit *permit, tc_outcome outcome, double now);
+
+/* Records a failure whose answer named a delay, and opens for that long, up to cooldown_max. A
+ * late result, or a delay that is not positive, is a plain failure. */
+tc_result tc_record_retry_after(tc_breaker *breaker, tc_permit *permit, double seconds, double now);
+
+/* The dependency has answered, but the call goes on, as with a generator's first item. Fixes
+ * whether the call was slow, and stops it from stalling. It keeps its place in the bulkhead. */
+void tc_answered(tc_breaker *breaker, tc_permit *permit, double now);
+
+/* Whether a call on `inner`, made inside the call that holds `permit` from `outer`, rides on it:
+ * the permit is a running probe of the same state. A rider skips tc_admit and records nothing. */
+bool tc_rides(const tc_breaker *inner, const tc_breaker *outer, const tc_permit *permit);
+
+/* ---- Manual control ----------------------------------------------------------------------- */
+
+/* Opens for `seconds` (see TC_SECONDS), or for the cool-down if it is negative. An open breaker
+ * only gets the new deadline; a forced-open or disabled one is left alone. */
+tc_result tc_trip(tc_breaker *breaker, double seconds, double now);
+tc_result tc_force_open(tc_breaker *breaker);
+tc_result tc_disable(tc_breaker *breaker);
+tc_result tc_reset(tc_breaker *breaker);
+
+/* ---- State and statistics ----------------------------------------------------------------- */
+
+/* Reads the state, ending a cool-down that is over. */
+tc_result tc_read_state(tc_breaker *breaker, tc_state *state, double now);
+
+typedef enum {
+    TC_STAT_SUCCESSES,
+    TC_STAT_FAILURES,
+    TC_STAT_SLOW,
+    TC_STAT_IGNORED,
+    TC_STAT_REJECTED,
+    TC_STAT_OPENED,
+    TC_STAT_CALLS_IN_WINDOW,
+    TC_STAT_FAILURE_RATE,
+    TC_STAT_SLOW_RATE,
+    TC_STAT_RETRY_AFTER, /* off unless open */
+    TC_STAT_IN_FLIGHT,   /* off without max_concurrent or slow_call */
+    TC_STAT_STALLED,     /* off without slow_call */
+    TC_STAT_SYNC_AGE,    /* seconds since the last exchange with the fleet; off without an agent */
+    TC_STATS
+} tc_stat;
+
+typedef struct {
+    tc_state state;
+    tc_reason reason;
+    double value[TC_STATS]; /* NaN is off */
+} tc_stats;
+
+/* Takes a snapshot, exact once calls stop. Until it closes again, a breaker shows the window that
+ * it opened with. Writes nothing: a cool-down that is over shows as half-open, but a user's
+ * `stats()` calls tc_read_state first, to make and announce that transition. */
+void tc_read_stats(tc_breaker *breaker, tc_stats *stats, double now);
+
+const char *tc_stat_name(tc_stat stat);
+tc_value tc_stat_get(const tc_stats *stats, tc_stat stat);
+
+/* ---- Metrics ------------------------------------------------------------------------------ */
+
+typedef struct {
+    const char *name; /* as Prometheus shows it: a counter's ends in _total */
+    const char *help;
+    const char *label; /* the one label beside "breaker", or NULL */
+    bool counter;
+} tc_metric;
+
+enum { TC_METRICS = 12 };
+extern const tc_metric tc_metrics[TC_METRICS];
+
+typedef struct {
+    const tc_metric *metric;
+    const char *breaker; /* borrowed from the handle */
+    size_t breaker_length;
+    const char *label_value;
+    double value;
+} tc_sample;
+
+/* Reads every metric of `count` handles, ordered by metric and then by name. `now` holds a time
+ * for each handle, or is NULL. Handles of one name give one series: a state that they share counts
+ * once, and separate states add up. The caller frees the result; NULL on error. */
+tc_sample *tc_metrics_read(tc_breaker *const *breakers, const double *now, size_t count,
+                           size_t *samples, tc_error *error);
+
+/* The same in Prometheus's text format. The caller frees the result; NULL on error. */
+char *tc_metrics_text(tc_breaker *const *breakers, const double *now, size_t count, size_t *length,
+                      tc_error *error);
+
+/* ---- Stores ------------------------------------------------------------------------------- */
+
+typedef enum {
+    TC_STORE_CREATE, /* if there is no file */
+    TC_STORE_ATTACH,
+    TC_STORE_VIEW /* read-only: its handles serve state, stats and metrics, and change nothing */
+} tc_access;
+
+/* Opens the file at `path`. `settings` (finished, TC_FOR_STORE) and `unix_group` (a name or a
+ * number; either may be NULL) apply only to a new file. A process has one tc_store for each file,
+ * so equal pointers mean one store, and a worker that inherited a store needs no permission to
+ * open it again. A view is always separate. Returns NULL on error. */
+tc_store *tc_store_open(const char *path, tc_access access, const tc_settings *settings,
+                        const char *unix_group, tc_error *error);
+
+/* Unmaps the file when its last user is gone, and never changes it. Takes NULL. */
+void tc_store_release(tc_store *store);
+
+uint32_t tc_store_capacity(const tc_store *store);
+
+/* Lists the breakers: for each index below the count, tc_store_name writes a name and returns its
+ * length, or 0 for a breaker that is not yet complete. */
+uint32_t tc_store_count(const tc_store *store);
+size_t tc_store_name(const tc_store *store, uint32_t index, char out[TC_NAME_MAX]);
+
+/* Makes a handle on an existing breaker, with the newest settings that it was opened with. */
+tc_breaker *tc_store_get(tc_store *store, const char *name, size_t length, tc_error *error);
+
+/* The same for every user of this file since this boot, and different everywhere else. */
+uint64_t tc_store_id(const tc_store *store);
+
+/* ---- Pools -------------------------------------------------------------------------------- */
+
+enum { TC_HOSTS_MAX = 1000 };
+
+/* Makes a pool over 1 to TC_HOSTS_MAX handles, and retains them. The pool and the handles take
+ * the same TC_FOR_POOL settings. Its hosts never change: to replace some, make a new pool from
+ * the handles that stay and the new ones. Returns NULL on error. */
+tc_pool *tc_pool_new(tc_breaker *const *hosts, size_t count, const tc_settings *settings,
+                     tc_error *error);
+void tc_pool_free(tc_pool *pool);
+
+/* Admits a call on the next host that is not ejected, and sets `*host` to its index; the result
+ * and the permit are that host's. `tried`, if not NULL, has a flag for each host: those set are
+ * passed over unless no other will serve. A host that is over the ejection cap serves with a
+ * permit that decides nothing. The result is a rejection only if no host will serve.
+ *
+ * With TC_AGAIN nothing was picked: announce the transition on `*host`, and call again. */
+tc_result tc_pool_pick(tc_pool *pool, const bool *tried, size_t *host, tc_permit *permit,
+                       double now);
+
+/* Sets a flag for each host: whether it is ejected now. */
+void tc_pool_ejected(tc_pool *pool, bool *ejected, double now);
+
+/* ---- Fleets ------------------------------------------------------------------------------- */
+
+typedef struct {
+    uint64_t calls, failed, slow;
+} tc_counts;
+
+/* Takes the outcomes that entered the window since anyone last took them; each is given out once.
+ * If that was over `max_age` seconds ago, or never, takes no more than the window still holds. */
+tc_counts tc_fleet_take(tc_breaker *breaker, double max_age, double now);
+
+/* Notes a completed exchange, for TC_STAT_SYNC_AGE. Until one is noted, the age runs from the
+ * first tc_fleet_take. */
+void tc_fleet_synced(tc_breaker *breaker, double now);
+
+/* Applies the handle's rate rules and minimum volume to any counts. Returns the rule that they
+ * break, or TC_REASON_CREATED for none. */
+tc_reason tc_judge(const tc_breaker *breaker, tc_counts counts);
+
+/* The cool-down in seconds after `step` reopenings, with jitter. */
+double tc_cooldown(tc_breaker *breaker, unsigned step);
+
+typedef enum {
+    /* These hold for `seconds` unless given again, so a host that loses its agent goes back to
+     * its own decisions: to half-open from the first two, to closed from the third. */
+    TC_ORDER_OPEN,
+    TC_ORDER_FORCE_OPEN,
+    TC_ORDER_DISABLE,
+    TC_ORDER_PROBE, /* goes half-open, if one of the first two holds it */
+    TC_ORDER_CLOSE  /* closes, if one of the first three holds it */
+} tc_order;
+
+/* Applies the fleet's state to this host. A state that was forced or disabled here stays. */
+tc_result tc_fleet_order(tc_breaker *breaker, tc_order order, double seconds, double now);
+
+/* The probes of the present half-open period: those still awaited, and those that reported. */
+void tc_fleet_probes(tc_breaker *breaker, unsigned *running, unsigned *reported, double now);
+
+#pragma GCC visibility pop
+
+#endif
