@@ -122,9 +122,9 @@ typedef enum {
 typedef enum { TC_FOR_BREAKER = 1, TC_FOR_GROUP = 2, TC_FOR_POOL = 4, TC_FOR_STORE = 8 } tc_scope;
 
 typedef enum {
-    TC_VALUE_OFF,      /* None in Python, false in Lua; for a statistic, "does not apply" */
-    TC_VALUE_BOOLEAN,  /* `number` is 0 or 1 */
-    TC_VALUE_INTEGER,  /* on the way in, the same as TC_VALUE_NUMBER */
+    TC_VALUE_OFF,     /* None in Python, false in Lua; for a statistic, "does not apply" */
+    TC_VALUE_BOOLEAN, /* `number` is 0 or 1 */
+    TC_VALUE_INTEGER, /* on the way in, the same as TC_VALUE_NUMBER */
     TC_VALUE_NUMBER,
     TC_VALUE_DURATION, /* a timedelta, in seconds: only durations take it */
     TC_VALUE_OBJECT    /* anything else */

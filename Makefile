@@ -1,0 +1,17 @@
+# `make test` and `make demo` install what they need, and say so. Everything built goes in build/.
+
+.DEFAULT_GOAL := test
+.NOTPARALLEL:
+.PHONY: test lint sanitize clean
+
+include make/setup.mk
+include $(filter-out make/setup.mk,$(wildcard make/*.mk))
+
+test: lint test-core test-python test-lua test-nginx test-cross test-proof sanitize
+
+lint: lint-core lint-python lint-lua lint-rest
+
+sanitize: sanitize-core sanitize-python sanitize-lua
+
+clean:
+	rm -rf build

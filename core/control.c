@@ -1,0 +1,227 @@
+/* Every transition.
+ *
+ *     closed     -> open       a rule is met, or by hand
+ *     open       -> half-open  the deadline is over
+ *     half-open  -> open       more probes failed than are tolerated; the next backoff step
+ *     half-open  -> closed     `probes` have reported without that
+ *     any        -> forced open, disabled, closed: by hand, or by the fleet until a deadline
+ *
+ * A transition is one compare-and-swap, so of all who attempt it exactly one makes and announces
+ * it. What the winner writes afterwards is a count, a hint, or work that others also do.
+ */
+#define _GNU_SOURCE
+#include "control.h"
+
+#include "probes.h"
+#include "store.h"
+#include "window.h"
+
+static const struct {
+    const char *name;
+    tc_state state;
+} reasons[TC_REASONS] = {
+    [TC_REASON_CREATED] = {"created", TC_CLOSED},
+    [TC_REASON_RECOVERED] = {"recovered", TC_CLOSED},
+    [TC_REASON_RESET] = {"reset", TC_CLOSED},
+    [TC_REASON_FLEET_CLOSE] = {"fleet_close", TC_CLOSED},
+    [TC_REASON_FAILURE_THRESHOLD] = {"failure_threshold", TC_OPEN},
+    [TC_REASON_FAILURE_RATE] = {"failure_rate", TC_OPEN},
+    [TC_REASON_SLOW_RATE] = {"slow_rate", TC_OPEN},
+    [TC_REASON_STALL_THRESHOLD] = {"stall_threshold", TC_OPEN},
+    [TC_REASON_PROBE_FAILED] = {"probe_failed", TC_OPEN},
+    [TC_REASON_TRIP] = {"trip", TC_OPEN},
+    [TC_REASON_RETRY_AFTER] = {"retry_after", TC_OPEN},
+    [TC_REASON_OUTLIER] = {"outlier", TC_OPEN},
+    [TC_REASON_FLEET_TRIP] = {"fleet_trip", TC_OPEN},
+    [TC_REASON_COOLDOWN] = {"cooldown", TC_HALF_OPEN},
+    [TC_REASON_FORCE_OPEN] = {"force_open", TC_FORCED_OPEN},
+    [TC_REASON_FLEET_FORCE_OPEN] = {"fleet_force_open", TC_FORCED_OPEN},
+    [TC_REASON_DISABLE] = {"disable", TC_DISABLED},
+    [TC_REASON_FLEET_DISABLE] = {"fleet_disable", TC_DISABLED},
+};
+
+const char *tc_state_name(tc_state state)
+{
+    static const char *const names[TC_STATES] = {"closed", "open", "half_open", "forced_open",
+                                                 "disabled"};
+    return names[state];
+}
+
+const char *tc_reason_name(tc_reason reason)
+{
+    return reasons[reason].name;
+}
+
+tc_state tc_reason_state(tc_reason reason)
+{
+    return reasons[reason].state;
+}
+
+static double backoff(const tc_breaker *breaker, unsigned step)
+{
+    const double *value = breaker->settings.value;
+    double seconds = value[TC_COOLDOWN];
+    for (unsigned i = 0; i < step && i < TC_STEP_MAX && seconds < value[TC_COOLDOWN_MAX]; i++)
+        seconds *= value[TC_COOLDOWN_FACTOR];
+    return seconds < value[TC_COOLDOWN_MAX] ? seconds : value[TC_COOLDOWN_MAX];
+}
+
+/* From -1 to 1. The clock keeps forked workers from drawing the same numbers. */
+static double spread(void)
+{
+    static tc_word draws;
+    uint64_t bits = tc_mix(tc_mix(atomic_fetch_add(&draws, 1)) + (uint64_t)tc_time(TC_NOW));
+    return (double)(bits >> 11) / (double)(UINT64_C(1) << 52) - 1;
+}
+
+double tc_cooldown(tc_breaker *breaker, unsigned step)
+{
+    double jitter = breaker->settings.value[TC_JITTER];
+    return backoff(breaker, step) * (jitter > 0 ? 1 + jitter * spread() : 1);
+}
+
+static unsigned next_step(uint64_t control)
+{
+    unsigned step = tc_control_step(control);
+    return step < TC_STEP_MAX ? step + 1 : step;
+}
+
+/* A pool's host keeps its step when it recovers, and works each one off by staying closed for as
+ * long as that step would eject it. Any other closed breaker is at step 0. */
+static unsigned step_after_closed(const tc_breaker *breaker, uint64_t control, int64_t time)
+{
+    unsigned step = tc_control_step(control);
+    double healthy = tc_seconds((int64_t)((uint64_t)time - breaker->shared->closed_at));
+    for (; step > 0; step--) {
+        healthy -= backoff(breaker, step);
+        if (healthy < 0)
+            break;
+    }
+    return step;
+}
+
+static bool rejects_all(tc_state state)
+{
+    return state == TC_OPEN || state == TC_FORCED_OPEN;
+}
+
+static uint64_t next_down_order(const tc_breaker *breaker)
+{
+    static tc_word private_orders;
+    tc_word *orders = breaker->store ? &breaker->store->header->down_orders : &private_orders;
+    return atomic_fetch_add(orders, 1);
+}
+
+static bool change(tc_breaker *breaker, uint64_t from, tc_reason reason, unsigned step,
+                   uint64_t payload, tc_result *result)
+{
+    tc_shared *shared = breaker->shared;
+    uint64_t to = reason | (uint64_t)step << TC_STEP_SHIFT | payload << TC_PAYLOAD_SHIFT;
+    if (!atomic_compare_exchange_strong(&shared->control, &from, to))
+        return false;
+
+    tc_state old = tc_control_state(from), new = tc_reason_state(reason);
+    if (new == TC_CLOSED)
+        tc_window_begin(breaker, to);
+    else if (old == TC_CLOSED || old == TC_DISABLED)
+        atomic_store(&shared->down_order, next_down_order(breaker));
+    if (rejects_all(new) && !rejects_all(old))
+        atomic_fetch_add(&shared->opened, 1);
+    if (new != old)
+        *result |= TC_CHANGED | (tc_result)old << TC_OLD_SHIFT | reason << TC_REASON_SHIFT;
+    return true;
+}
+
+bool tc_control_begin(tc_breaker *breaker, uint64_t from, tc_reason reason, double now,
+                      tc_result *result)
+{
+    if (breaker->read_only)
+        return true;
+    unsigned step = reason == TC_REASON_COOLDOWN ? tc_control_step(from) : 0;
+    if (reason == TC_REASON_RECOVERED && breaker->settings.scope == TC_FOR_POOL) {
+        step = next_step(from);
+        atomic_store(&breaker->shared->closed_at, (uint64_t)tc_time(now));
+    }
+    uint64_t serial = atomic_fetch_add(&breaker->shared->serials, 1) + 1;
+    return change(breaker, from, reason, step, serial, result);
+}
+
+bool tc_control_hold(tc_breaker *breaker, uint64_t from, tc_reason reason, double seconds,
+                     double now, tc_result *result)
+{
+    if (breaker->read_only)
+        return true;
+    int64_t time = tc_time(now);
+    unsigned step = tc_control_step(from);
+    if (tc_control_closed(from))
+        step = step_after_closed(breaker, from, time);
+    else if (reason == TC_REASON_PROBE_FAILED || reason == TC_REASON_RETRY_AFTER)
+        step = next_step(from);
+    if (seconds < 0)
+        seconds = tc_cooldown(breaker, step);
+    int64_t deadline = time + tc_duration(seconds < TC_SECONDS_MAX ? seconds : TC_SECONDS_MAX);
+    return change(breaker, from, reason, step, (uint64_t)deadline, result);
+}
+
+tc_reason tc_control_due(uint64_t control, double now)
+{
+    tc_reason reason = tc_control_reason(control);
+    bool has_deadline = tc_reason_state(reason) == TC_OPEN ||
+                        reason == TC_REASON_FLEET_FORCE_OPEN || reason == TC_REASON_FLEET_DISABLE;
+    if (!has_deadline || tc_control_remaining(control, tc_time(now)) > 0)
+        return reason;
+    return reason == TC_REASON_FLEET_DISABLE ? TC_REASON_FLEET_CLOSE : TC_REASON_COOLDOWN;
+}
+
+uint64_t tc_control_settle(tc_breaker *breaker, double now, tc_result *result)
+{
+    for (;;) {
+        uint64_t control = atomic_load(&breaker->shared->control);
+        if (*result & TC_CHANGED)
+            return control;
+        tc_reason reason = tc_control_reason(control);
+        tc_reason due = reason == TC_REASON_COOLDOWN ? tc_probes_verdict(breaker, control)
+                                                     : tc_control_due(control, now);
+        if (due == reason || breaker->read_only)
+            return control;
+        if (due == TC_REASON_PROBE_FAILED)
+            tc_control_hold(breaker, control, due, -1, now, result);
+        else
+            tc_control_begin(breaker, control, due, now, result);
+    }
+}
+
+tc_result tc_trip(tc_breaker *breaker, double seconds, double now)
+{
+    tc_result result = 0;
+    for (;;) {
+        uint64_t control = atomic_load(&breaker->shared->control);
+        tc_state state = tc_reason_state(tc_control_due(control, now));
+        if (state == TC_FORCED_OPEN || state == TC_DISABLED ||
+            tc_control_hold(breaker, control, TC_REASON_TRIP, seconds, now, &result))
+            return result;
+    }
+}
+
+static tc_result impose(tc_breaker *breaker, tc_reason reason)
+{
+    tc_result result = 0;
+    while (!tc_control_begin(breaker, breaker->shared->control, reason, TC_NOW, &result)) {
+    }
+    return result;
+}
+
+tc_result tc_force_open(tc_breaker *breaker)
+{
+    return impose(breaker, TC_REASON_FORCE_OPEN);
+}
+
+tc_result tc_disable(tc_breaker *breaker)
+{
+    return impose(breaker, TC_REASON_DISABLE);
+}
+
+tc_result tc_reset(tc_breaker *breaker)
+{
+    return impose(breaker, TC_REASON_RESET);
+}

@@ -1,0 +1,94 @@
+/* What a sync agent needs of one host's breaker. Calls never come here. */
+#define _GNU_SOURCE
+#include "fleet.h"
+
+#include "window.h"
+
+/* A time shifted left, with the low bit set to tell it from "never". */
+static uint64_t stamp_of(double now)
+{
+    return (uint64_t)tc_time(now) << 1 | 1;
+}
+
+double tc_fleet_age(const tc_word *stamp, double now)
+{
+    uint64_t then = atomic_load(stamp);
+    if (then == 0)
+        return NAN;
+    int64_t age = (int64_t)(stamp_of(now) - then) / 2;
+    return age > 0 ? tc_seconds(age) : 0;
+}
+
+/* Moves the cursor up to `total` and returns how far. Of two agents, the one that read the older
+ * total may find the cursor already past it. */
+static uint64_t take(tc_word *cursor, uint64_t total)
+{
+    uint64_t taken = atomic_load(cursor);
+    while (taken < total && !atomic_compare_exchange_weak(cursor, &taken, total)) {
+    }
+    return taken < total ? total - taken : 0;
+}
+
+static uint64_t least(uint64_t a, uint64_t b)
+{
+    return a < b ? a : b;
+}
+
+tc_counts tc_fleet_take(tc_breaker *breaker, double max_age, double now)
+{
+    tc_counts counts = {0, 0, 0};
+    if (breaker->read_only)
+        return counts;
+    tc_shared *shared = breaker->shared;
+    bool recent = tc_fleet_age(&shared->taken_at, now) <= max_age;
+    /* Bad calls first, so that each is given out no earlier than its place among the calls. */
+    counts.failed = take(&shared->taken_failed, shared->failed);
+    counts.slow = take(&shared->taken_slow, shared->slow);
+    counts.calls = take(&shared->taken_calls, tc_window_position(shared));
+    uint64_t never = 0;
+    atomic_store(&shared->taken_at, stamp_of(now));
+    atomic_compare_exchange_strong(&shared->synced_at, &never, stamp_of(now));
+    if (recent)
+        return counts;
+
+    uint64_t control = atomic_load(&shared->control);
+    tc_counts window = {0, 0, 0};
+    if (tc_control_closed(control))
+        window = tc_window_read(breaker, control, now);
+    return (tc_counts){least(counts.calls, window.calls), least(counts.failed, window.failed),
+                       least(counts.slow, window.slow)};
+}
+
+void tc_fleet_synced(tc_breaker *breaker, double now)
+{
+    if (!breaker->read_only)
+        atomic_store(&breaker->shared->synced_at, stamp_of(now));
+}
+
+static bool obey(tc_breaker *breaker, uint64_t control, tc_order order, double seconds, double now,
+                 tc_result *result)
+{
+    static const tc_reason holds[] = {[TC_ORDER_OPEN] = TC_REASON_FLEET_TRIP,
+                                      [TC_ORDER_FORCE_OPEN] = TC_REASON_FLEET_FORCE_OPEN,
+                                      [TC_ORDER_DISABLE] = TC_REASON_FLEET_DISABLE};
+    tc_reason reason = tc_control_reason(control);
+    bool held_open = reason == TC_REASON_FLEET_TRIP || reason == TC_REASON_FLEET_FORCE_OPEN;
+    switch (order) {
+    case TC_ORDER_PROBE:
+        return !held_open || tc_control_begin(breaker, control, TC_REASON_COOLDOWN, now, result);
+    case TC_ORDER_CLOSE:
+        return (!held_open && reason != TC_REASON_FLEET_DISABLE) ||
+               tc_control_begin(breaker, control, TC_REASON_FLEET_CLOSE, now, result);
+    default:
+        return tc_control_manual(control) ||
+               tc_control_hold(breaker, control, holds[order], seconds, now, result);
+    }
+}
+
+tc_result tc_fleet_order(tc_breaker *breaker, tc_order order, double seconds, double now)
+{
+    tc_result result = 0;
+    while (!obey(breaker, breaker->shared->control, order, seconds, now, &result)) {
+    }
+    return result;
+}

@@ -1,0 +1,278 @@
+/* Admit and record. A healthy call reads the control word twice and adds one to a counter; the
+ * rest is kept out of line so that this path needs no stack frame. One call makes at most one
+ * transition, which is all that a result can announce. */
+#define _GNU_SOURCE
+#include "machine.h"
+
+#include "flight.h"
+#include "presence.h"
+#include "probes.h"
+#include "window.h"
+
+#define OUT_OF_LINE __attribute__((noinline))
+
+static tc_result refuse(tc_permit *permit, uint64_t control, tc_result why, double now)
+{
+    permit->flags = 0;
+    permit->reason = tc_control_reason(control);
+    bool open = why == TC_REJECTED_OPEN && tc_control_state(control) == TC_OPEN;
+    permit->retry_after = open ? tc_control_retry_after(control, now) : -1;
+    return why;
+}
+
+/* Reads the clock for a new call, if it is timed, and returns its stall tick. */
+static int64_t start(const tc_breaker *breaker, tc_permit *permit, double now)
+{
+    permit->started = 0;
+    if (!breaker->slow_call)
+        return 0;
+    permit->started = tc_call_time(breaker, now);
+    return tc_tick(permit->started, breaker->stall_tick);
+}
+
+static tc_result grant(tc_breaker *breaker, tc_permit *permit, uint64_t control, uint32_t flags,
+                       uint32_t limit, int64_t tick)
+{
+    permit->flags = TC_PERMIT_LIVE | flags | (breaker->slow_call ? TC_PERMIT_TIMED : 0);
+    permit->period = control;
+    permit->forks = tc_presence_forks();
+    tc_result result = breaker->tracks_flight ? tc_flight_enter(breaker, permit, limit, tick) : 0;
+    if (!(result & TC_REJECTED))
+        return flags & TC_PERMIT_PROBE ? result | TC_PROBE : result;
+    if (flags & TC_PERMIT_PROBE)
+        tc_probes_return(breaker, permit);
+    return refuse(permit, control, TC_REJECTED_FULL, TC_NOW);
+}
+
+tc_result tc_admit_aside(tc_breaker *breaker, tc_permit *permit, double now)
+{
+    return grant(breaker, permit, atomic_load(&breaker->shared->control), TC_PERMIT_ASIDE,
+                 breaker->max_concurrent, start(breaker, permit, now));
+}
+
+tc_result tc_try_admit(tc_breaker *breaker, tc_permit *permit, double now)
+{
+    uint64_t control = atomic_load(&breaker->shared->control);
+    if (breaker->read_only)
+        return refuse(permit, control, TC_REJECTED_OPEN, now);
+    int64_t tick = start(breaker, permit, now);
+    uint32_t limit = breaker->max_concurrent;
+    tc_result result = 0;
+    for (;; control = atomic_load(&breaker->shared->control)) {
+        if (!tc_control_closed(control))
+            control = tc_control_settle(breaker, now, &result);
+        switch (tc_control_closed(control) ? TC_CLOSED : tc_control_state(control)) {
+        case TC_CLOSED:
+            if (result || !tc_flight_stalled(breaker, control, permit->started, tick))
+                return result | grant(breaker, permit, control, 0, limit, tick);
+            tc_control_hold(breaker, control, TC_REASON_STALL_THRESHOLD, -1, now, &result);
+            break;
+        case TC_HALF_OPEN:
+            if (tc_probes_claim(breaker, control, permit, now))
+                return result | grant(breaker, permit, control, TC_PERMIT_PROBE, limit, tick);
+            if (tc_in_period(breaker, control))
+                return result | refuse(permit, control, TC_REJECTED_OPEN, now);
+            break;
+        case TC_DISABLED:
+            return result | grant(breaker, permit, control, TC_PERMIT_ASIDE, 0, tick);
+        default:
+            return result | refuse(permit, control, TC_REJECTED_OPEN, now);
+        }
+    }
+}
+
+tc_result tc_reject(tc_breaker *breaker, tc_result result)
+{
+    if (!breaker->read_only)
+        atomic_fetch_add(&breaker->shared->rejected, 1);
+    return breaker->settings.value[TC_SHADOW] != 0 ? result | TC_SHADOWED : result;
+}
+
+OUT_OF_LINE static tc_result admit_slowly(tc_breaker *breaker, tc_permit *permit, double now)
+{
+    uint64_t control = atomic_load(&breaker->shared->control);
+    /* An open breaker needs the time for the deadline and again for retry_after. */
+    if (!tc_control_closed(control) && tc_control_state(control) == TC_OPEN) {
+        double time = tc_seconds(tc_time(now));
+        if (tc_control_due(control, time) != TC_REASON_COOLDOWN)
+            return tc_reject(breaker, refuse(permit, control, TC_REJECTED_OPEN, time));
+    }
+    tc_result result = tc_try_admit(breaker, permit, now);
+    return result & TC_REJECTED ? tc_reject(breaker, result) : result;
+}
+
+tc_result tc_admit(tc_breaker *breaker, tc_permit *permit, double now)
+{
+    uint64_t control = atomic_load(&breaker->shared->control);
+    if (!breaker->plain || !tc_control_closed(control))
+        return admit_slowly(breaker, permit, now);
+    permit->flags = TC_PERMIT_LIVE;
+    permit->period = control;
+    return 0;
+}
+
+/* The streak is the low half of the period's serial number, then the failures in a row. */
+static uint32_t lengthen_streak(tc_breaker *breaker, uint64_t control)
+{
+    uint64_t tag = tc_control_serial(control) << 32;
+    uint64_t old = atomic_load(&breaker->shared->streak), new;
+    do {
+        if (!tc_in_period(breaker, control))
+            return 0;
+        new = (old ^ tag) >> 32 ? tag | 1 : old + ((uint32_t)old < UINT32_MAX);
+    } while (!atomic_compare_exchange_weak(&breaker->shared->streak, &old, new));
+    return (uint32_t) new;
+}
+
+static void end_streak(tc_breaker *breaker, uint64_t control)
+{
+    uint64_t old = atomic_load(&breaker->shared->streak);
+    while (old && tc_in_period(breaker, control) &&
+           !atomic_compare_exchange_weak(&breaker->shared->streak, &old, 0)) {
+    }
+}
+
+/* What is known of a call that has ended. */
+typedef struct {
+    bool failed, slow;
+    int64_t time;    /* or TC_UNREAD */
+    double open_for; /* the delay that the dependency asked for, if positive */
+} ending;
+
+static void count_aside(tc_shared *shared, const ending *call)
+{
+    atomic_fetch_add(call->failed ? &shared->other_failures : &shared->other_successes, 1);
+    if (call->slow)
+        atomic_fetch_add(&shared->other_slow, 1);
+}
+
+static tc_result open_for(tc_breaker *breaker, uint64_t control, tc_reason rule, double seconds,
+                          double now)
+{
+    tc_result result = 0;
+    if (rule != TC_REASON_CREATED)
+        tc_control_hold(breaker, control, rule, seconds, now, &result);
+    return result;
+}
+
+static tc_result record_closed(tc_breaker *breaker, uint64_t control, const ending *call,
+                               double now)
+{
+    tc_landing at = tc_window_landing(breaker, control, call->time, now);
+    uint64_t hint = atomic_load_explicit(&breaker->quiet, memory_order_acquire);
+    bool prepared = tc_window_prepared(hint, &at);
+    if (!prepared)
+        tc_window_prepare(breaker, &at, now);
+
+    if (call->failed || call->slow)
+        tc_window_add_bad(breaker, &at, call->failed, call->slow, now);
+    else
+        tc_window_add_good(breaker->shared);
+
+    if (call->failed) {
+        uint32_t streak = lengthen_streak(breaker, control);
+        if (call->open_for > 0)
+            return open_for(breaker, control, TC_REASON_RETRY_AFTER, call->open_for, now);
+        if (breaker->failure_threshold && streak >= breaker->failure_threshold)
+            return open_for(breaker, control, TC_REASON_FAILURE_THRESHOLD, -1, now);
+    } else {
+        end_streak(breaker, control);
+        if (call->slow)
+            atomic_fetch_add(&breaker->shared->other_successes, 1);
+    }
+    if (prepared && tc_window_has_headroom(breaker, hint))
+        return 0;
+    return open_for(breaker, control, tc_window_judge(breaker, &at), -1, now);
+}
+
+static tc_result record_probe(tc_breaker *breaker, const tc_permit *permit, const ending *call,
+                              double now)
+{
+    tc_result result = 0;
+    count_aside(breaker->shared, call);
+    if (call->open_for > 0)
+        result = open_for(breaker, permit->period, TC_REASON_RETRY_AFTER, call->open_for, now);
+    tc_probes_report(breaker, permit, call->failed || call->slow);
+    if (tc_in_period(breaker, permit->period))
+        tc_control_settle(breaker, now, &result);
+    return result;
+}
+
+static int64_t stop_timing(const tc_breaker *breaker, tc_permit *permit, double now)
+{
+    if (!(permit->flags & TC_PERMIT_TIMED))
+        return TC_UNREAD;
+    int64_t time = tc_call_time(breaker, now);
+    permit->flags &= ~(uint32_t)TC_PERMIT_TIMED;
+    if (time - permit->started > breaker->slow_call)
+        permit->flags |= TC_PERMIT_SLOW;
+    return time;
+}
+
+void tc_answered(tc_breaker *breaker, tc_permit *permit, double now)
+{
+    stop_timing(breaker, permit, now);
+    if (permit->flags & TC_PERMIT_IN_CELL)
+        tc_flight_leave(breaker, permit, false);
+}
+
+OUT_OF_LINE static tc_result record_slowly(tc_breaker *breaker, tc_permit *permit,
+                                           tc_outcome outcome, double seconds, double now)
+{
+    if (!(permit->flags & TC_PERMIT_LIVE))
+        return 0;
+    int64_t time = outcome == TC_IGNORED ? TC_UNREAD : stop_timing(breaker, permit, now);
+    if (permit->flags & TC_PERMIT_IN_FLIGHT)
+        tc_flight_leave(breaker, permit, true);
+    uint32_t flags = permit->flags;
+    permit->flags = 0;
+    /* In a store, a probe that began before a fork is the parent's to report. */
+    if ((flags & TC_PERMIT_PROBE) && breaker->store && permit->forks != tc_presence_forks())
+        return 0;
+
+    ending call = {outcome != TC_SUCCESS, flags & TC_PERMIT_SLOW, time, seconds};
+    if (outcome == TC_IGNORED || (outcome == TC_CANCELLED && !call.slow)) {
+        if (flags & TC_PERMIT_PROBE)
+            tc_probes_return(breaker, permit);
+        atomic_fetch_add(&breaker->shared->ignored, 1);
+        return 0;
+    }
+    tc_result counted = call.failed ? TC_FAILED : TC_SUCCEEDED;
+    if (flags & TC_PERMIT_PROBE)
+        return counted | record_probe(breaker, permit, &call, now);
+    if (!(flags & TC_PERMIT_ASIDE) && tc_in_period(breaker, permit->period))
+        return counted | record_closed(breaker, permit->period, &call, now);
+    count_aside(breaker->shared, &call);
+    return counted;
+}
+
+OUT_OF_LINE static tc_result check_after_success(tc_breaker *breaker, uint64_t control,
+                                                 uint64_t shape, uint64_t hint, double now)
+{
+    tc_landing at = {control, shape, 0};
+    end_streak(breaker, control);
+    if (tc_window_has_headroom(breaker, hint))
+        return TC_SUCCEEDED;
+    return TC_SUCCEEDED | open_for(breaker, control, tc_window_judge(breaker, &at), -1, now);
+}
+
+tc_result tc_record(tc_breaker *breaker, tc_permit *permit, tc_outcome outcome, double now)
+{
+    tc_shared *shared = breaker->shared;
+    tc_landing at = {atomic_load(&shared->control), atomic_load(&shared->shape), 0};
+    uint64_t hint = atomic_load_explicit(&breaker->quiet, memory_order_acquire);
+    if (outcome != TC_SUCCESS || permit->flags != TC_PERMIT_LIVE || permit->period != at.control ||
+        at.shape > TC_SHAPE_TIMED || !tc_window_prepared(hint, &at))
+        return record_slowly(breaker, permit, outcome, 0, now);
+    permit->flags = 0;
+    tc_window_add_good(shared);
+    if (atomic_load(&shared->streak) || !tc_window_has_headroom(breaker, hint))
+        return check_after_success(breaker, at.control, at.shape, hint, now);
+    return TC_SUCCEEDED;
+}
+
+tc_result tc_record_retry_after(tc_breaker *breaker, tc_permit *permit, double seconds, double now)
+{
+    double most = breaker->settings.value[TC_COOLDOWN_MAX];
+    return record_slowly(breaker, permit, TC_FAILURE, seconds > most ? most : seconds, now);
+}

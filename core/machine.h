@@ -1,0 +1,20 @@
+/* The parts of admission that a pool puts together in its own order. */
+#ifndef TRIPCOIL_MACHINE_H
+#define TRIPCOIL_MACHINE_H
+
+#include "control.h"
+
+#pragma GCC visibility push(hidden)
+
+/* As tc_admit, but a rejection is neither counted nor shadowed. */
+tc_result tc_try_admit(tc_breaker *breaker, tc_permit *permit, double now);
+
+/* Admits in any state, within the bulkhead, with a permit that decides nothing. */
+tc_result tc_admit_aside(tc_breaker *breaker, tc_permit *permit, double now);
+
+/* Makes a rejection final. */
+tc_result tc_reject(tc_breaker *breaker, tc_result result);
+
+#pragma GCC visibility pop
+
+#endif

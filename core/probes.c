@@ -1,0 +1,153 @@
+/* Each probe runs in a slot, and their results add up in one tally. From the top bit down:
+ *
+ *     free slot     0, or any word of another period
+ *     running slot  0, 10 bits of period, 16 of the owner's ticket, 37 of start time in ms
+ *     used slot     1, the period's whole serial number
+ *     tally         48 bits of period, 8 of probes that reported, 8 of those that failed
+ *
+ * A result goes to the tally before its slot is marked used. A process that dies between the two
+ * leaves a running slot, which times out; the other order could leave no slot and no verdict.
+ */
+#define _GNU_SOURCE
+#include "probes.h"
+
+#include "presence.h"
+
+enum {
+    START_BITS = 37,
+    PERIOD_SHIFT = START_BITS + TC_SHORT_TICKET_BITS,
+    PERIOD_MASK = 0x3ff,
+    COUNT_MAX = 255,
+    DAY_MS = 86400000
+};
+#define USED (UINT64_C(1) << 63)
+
+typedef struct {
+    unsigned reported, failed;
+} tally;
+
+static uint64_t tally_tag(uint64_t control)
+{
+    return tc_control_serial(control) << 16;
+}
+
+static tally tally_of(uint64_t word, uint64_t control)
+{
+    if ((word ^ tally_tag(control)) >> 16)
+        return (tally){0, 0};
+    return (tally){(word >> 8) & COUNT_MAX, word & COUNT_MAX};
+}
+
+static uint64_t used_slot(uint64_t control)
+{
+    return USED | tc_control_serial(control);
+}
+
+static uint64_t running_slot(uint64_t control, uint64_t ticket, int64_t ms)
+{
+    return (tc_control_serial(control) & PERIOD_MASK) << PERIOD_SHIFT |
+           (uint64_t)(uint16_t)ticket << START_BITS |
+           ((uint64_t)ms & ((UINT64_C(1) << START_BITS) - 1));
+}
+
+/* A start a little ahead of `ms` is a caller that read the clock later; one far ahead has wrapped.
+ */
+static bool awaited(const tc_breaker *breaker, uint64_t control, uint64_t slot, int64_t ms)
+{
+    int64_t age = tc_signed((uint64_t)ms - slot, START_BITS);
+    return slot != 0 && slot >> PERIOD_SHIFT == (tc_control_serial(control) & PERIOD_MASK) &&
+           age > -DAY_MS && age * 1000 < tc_duration(breaker->settings.value[TC_PROBE_TIMEOUT]);
+}
+
+static bool take_slot(tc_breaker *breaker, uint64_t control, tc_permit *permit, int64_t ms,
+                      bool from_the_dead)
+{
+    for (uint32_t i = 0; i < (uint32_t)breaker->settings.value[TC_PROBES]; i++) {
+        tc_word *cell = &breaker->shared->probes[i];
+        uint64_t slot = atomic_load(cell);
+        while (slot != used_slot(control)) {
+            if (awaited(breaker, control, slot, ms) &&
+                (!from_the_dead ||
+                 tc_presence_maybe_alive(breaker, (uint16_t)(slot >> START_BITS))))
+                break;
+            /* A slot of a later period looks free to a caller that paused. */
+            if (!tc_in_period(breaker, control))
+                return false;
+            permit->probe = i;
+            permit->probe_cell = running_slot(control, tc_presence_join(breaker), ms);
+            if (atomic_compare_exchange_strong(cell, &slot, permit->probe_cell))
+                return true;
+        }
+    }
+    return false;
+}
+
+bool tc_probes_claim(tc_breaker *breaker, uint64_t control, tc_permit *permit, double now)
+{
+    int64_t ms = tc_tick(tc_time(now), 1000), began;
+    bool taken = take_slot(breaker, control, permit, ms, false);
+    if (!taken && tc_presence_search_begin(breaker, &began)) {
+        taken = take_slot(breaker, control, permit, ms, true);
+        tc_presence_search_end(breaker, began);
+    }
+    if (taken && !tc_in_period(breaker, control)) {
+        tc_probes_return(breaker, permit);
+        return false;
+    }
+    return taken;
+}
+
+static void replace_own_slot(tc_breaker *breaker, const tc_permit *permit, uint64_t with)
+{
+    uint64_t mine = permit->probe_cell;
+    atomic_compare_exchange_strong(&breaker->shared->probes[permit->probe], &mine, with);
+}
+
+void tc_probes_return(tc_breaker *breaker, const tc_permit *permit)
+{
+    replace_own_slot(breaker, permit, 0);
+}
+
+void tc_probes_report(tc_breaker *breaker, const tc_permit *permit, bool failed)
+{
+    uint64_t old = atomic_load(&breaker->shared->tally), new;
+    do {
+        tally so_far = tally_of(old, permit->period);
+        if (!tc_in_period(breaker, permit->period) || so_far.reported == COUNT_MAX) {
+            tc_probes_return(breaker, permit);
+            return;
+        }
+        new = tally_tag(permit->period) | (so_far.reported + 1) << 8 | (so_far.failed + failed);
+    } while (!atomic_compare_exchange_weak(&breaker->shared->tally, &old, new));
+    replace_own_slot(breaker, permit, used_slot(permit->period));
+}
+
+tc_reason tc_probes_verdict(const tc_breaker *breaker, uint64_t control)
+{
+    tally so_far = tally_of(atomic_load(&breaker->shared->tally), control);
+    if (so_far.failed > breaker->settings.value[TC_PROBE_TOLERANCE])
+        return TC_REASON_PROBE_FAILED;
+    return so_far.reported >= breaker->settings.value[TC_PROBES] ? TC_REASON_RECOVERED
+                                                                 : TC_REASON_COOLDOWN;
+}
+
+void tc_fleet_probes(tc_breaker *breaker, unsigned *running, unsigned *reported, double now)
+{
+    uint64_t control = atomic_load(&breaker->shared->control);
+    *running = *reported = 0;
+    if (tc_control_state(control) != TC_HALF_OPEN)
+        return;
+    int64_t ms = tc_tick(tc_time(now), 1000);
+    for (int i = 0; i < TC_PROBES_MAX; i++) {
+        uint64_t slot = atomic_load(&breaker->shared->probes[i]);
+        *running += awaited(breaker, control, slot, ms) &&
+                    tc_presence_maybe_alive(breaker, (uint16_t)(slot >> START_BITS));
+    }
+    *reported = tally_of(atomic_load(&breaker->shared->tally), control).reported;
+}
+
+bool tc_rides(const tc_breaker *inner, const tc_breaker *outer, const tc_permit *permit)
+{
+    return (permit->flags & TC_PERMIT_PROBE) && inner->shared == outer->shared &&
+           tc_in_period(inner, permit->period);
+}

@@ -1,0 +1,23 @@
+/* The probes of a half-open period: who may send one, and what they found. */
+#ifndef TRIPCOIL_PROBES_H
+#define TRIPCOIL_PROBES_H
+
+#include "control.h"
+
+#pragma GCC visibility push(hidden)
+
+/* Takes a free slot for the permit. Fails if there is none, or if the period is over. */
+bool tc_probes_claim(tc_breaker *breaker, uint64_t control, tc_permit *permit, double now);
+
+/* Frees the permit's slot, unless another call has been given it. */
+void tc_probes_return(tc_breaker *breaker, const tc_permit *permit);
+
+/* Counts the permit's result, if its period is not over. */
+void tc_probes_report(tc_breaker *breaker, const tc_permit *permit, bool failed);
+
+/* TC_REASON_RECOVERED, TC_REASON_PROBE_FAILED, or TC_REASON_COOLDOWN while undecided. */
+tc_reason tc_probes_verdict(const tc_breaker *breaker, uint64_t control);
+
+#pragma GCC visibility pop
+
+#endif

@@ -1,0 +1,327 @@
+/* Every setting's name, range and default, and the messages that refuse one. */
+#include "layout.h"
+#include "text.h"
+
+#include <stdio.h>
+#include <string.h>
+
+typedef enum { COUNT, FRACTION, SECONDS, NUMBER, FLAG, MODE, OBJECT } setting_kind;
+
+enum {
+    ANY_BREAKER = TC_FOR_BREAKER | TC_FOR_GROUP | TC_FOR_POOL,
+    MAY_BE_OFF = 1 << 8,
+    ABOVE_LEAST = 1 << 9, /* `least` itself is refused */
+    OPTIONAL = ANY_BREAKER | MAY_BE_OFF,
+    MILLION = 1000000,
+    BILLION = 1000000000,
+    SPELLING_MAX = 32
+};
+
+static const struct setting {
+    const char *name;
+    setting_kind kind;
+    unsigned flags; /* the scopes that take it, and the flags above */
+    double least, most, fallback;
+    const char *expected; /* where the kind and the range do not say it */
+} table[TC_SETTINGS] = {
+    [TC_FAILURE_THRESHOLD] = {"failure_threshold", COUNT, OPTIONAL, 1, BILLION, 0, NULL},
+    [TC_FAILURE_RATE] = {"failure_rate", FRACTION, OPTIONAL | ABOVE_LEAST, 0, 1, 0.5, NULL},
+    [TC_MIN_CALLS] = {"min_calls", COUNT, OPTIONAL, 1, BILLION, 20, NULL},
+    [TC_WINDOW_CALLS] = {"window_calls", COUNT, OPTIONAL, 1, TC_WINDOW_CALLS_MAX, 100, NULL},
+    [TC_WINDOW] = {"window", SECONDS, OPTIONAL | ABOVE_LEAST, 0, TC_SECONDS_MAX, 0, NULL},
+    [TC_SLOW_CALL] = {"slow_call", SECONDS, OPTIONAL | ABOVE_LEAST, 0, TC_SECONDS_MAX, 0, NULL},
+    [TC_SLOW_RATE] = {"slow_rate", FRACTION, OPTIONAL | ABOVE_LEAST, 0, 1, 0.5, NULL},
+    [TC_STALL_THRESHOLD] = {"stall_threshold", COUNT, OPTIONAL, 1, MILLION, 0, NULL},
+    [TC_COOLDOWN] = {"cooldown", SECONDS, ANY_BREAKER | ABOVE_LEAST, 0, TC_SECONDS_MAX, 30, NULL},
+    [TC_COOLDOWN_FACTOR] = {"cooldown_factor", NUMBER, ANY_BREAKER, 1, MILLION, 1, NULL},
+    [TC_COOLDOWN_MAX] = {"cooldown_max", SECONDS, ANY_BREAKER | ABOVE_LEAST, 0, TC_SECONDS_MAX, 300,
+                         NULL},
+    [TC_JITTER] = {"jitter", FRACTION, OPTIONAL, 0, 1, 0, NULL},
+    [TC_PROBES] = {"probes", COUNT, ANY_BREAKER, 1, TC_PROBES_MAX, 1, NULL},
+    [TC_PROBE_TOLERANCE] = {"probe_tolerance", COUNT, ANY_BREAKER, 0, TC_PROBES_MAX - 1, 0, NULL},
+    [TC_PROBE_TIMEOUT] = {"probe_timeout", SECONDS, ANY_BREAKER | ABOVE_LEAST, 0, TC_SECONDS_MAX,
+                          60, NULL},
+    [TC_MAX_CONCURRENT] = {"max_concurrent", COUNT, OPTIONAL, 1, MILLION, 0, NULL},
+    [TC_SHADOW] = {"shadow", FLAG, OPTIONAL, 0, 1, 0, "true or false"},
+    [TC_MAX_SIZE] = {"max_size", COUNT, TC_FOR_GROUP, 1, BILLION, 1000, NULL},
+    [TC_MAX_EJECTED] = {"max_ejected", FRACTION, TC_FOR_POOL, 0, 1, 0.5, NULL},
+    [TC_OUTLIER_STDEV] = {"outlier_stdev", NUMBER, TC_FOR_POOL | MAY_BE_OFF | ABOVE_LEAST, 0, 100,
+                          0, NULL},
+    [TC_OUTLIER_MIN_HOSTS] = {"outlier_min_hosts", COUNT, TC_FOR_POOL | MAY_BE_OFF, 2, TC_HOSTS_MAX,
+                              5, NULL},
+    [TC_OUTLIER_MIN_CALLS] = {"outlier_min_calls", COUNT, TC_FOR_POOL | MAY_BE_OFF, 1, BILLION, 100,
+                              NULL},
+    [TC_CAPACITY] = {"capacity", COUNT, TC_FOR_STORE, 1, TC_CAPACITY_MAX, 1024, NULL},
+    [TC_MODE] = {"mode", MODE, TC_FOR_STORE, 0600, 0777, 0600,
+                 "permission bits that let the owner read and write, such as octal 600 or 660"},
+    [TC_TIMEOUT] = {"timeout", SECONDS, MAY_BE_OFF | ABOVE_LEAST, 0, TC_SECONDS_MAX, 0, NULL},
+    [TC_SECONDS] = {"seconds", SECONDS, MAY_BE_OFF, 0, TC_SECONDS_MAX, 0, NULL},
+    [TC_ERRORS] = {"errors", OBJECT, OPTIONAL, 0, 0, 0,
+                   "an error class, a predicate, or a list of them"},
+    [TC_IGNORE] = {"ignore", OBJECT, OPTIONAL, 0, 0, 0,
+                   "an error class, a predicate, or a list of them"},
+    [TC_IS_FAILURE] = {"is_failure", OBJECT, OPTIONAL, 0, 0, 0, "a function of the call's result"},
+    [TC_STORE] = {"store", OBJECT, OPTIONAL, 0, 0, 0, "a path or a store"},
+    [TC_CLOCK] = {"clock", OBJECT, OPTIONAL, 0, 0, 0, "a function that returns seconds"},
+    [TC_UNIX_GROUP] = {"unix_group", OBJECT, TC_FOR_STORE | MAY_BE_OFF, 0, 0, 0,
+                       "a group's name or number"},
+};
+
+const char *tc_setting_name(tc_setting setting)
+{
+    return table[setting].name;
+}
+
+tc_value tc_setting_get(const tc_settings *settings, tc_setting setting)
+{
+    const struct setting *about = &table[setting];
+    tc_value value = {TC_VALUE_NUMBER, settings->value[setting], NULL};
+    if (about->kind == FLAG)
+        value.type = TC_VALUE_BOOLEAN;
+    else if (value.number == 0 && (about->least > 0 || (about->flags & ABOVE_LEAST)))
+        value.type = TC_VALUE_OFF;
+    else if (about->kind == COUNT || about->kind == MODE)
+        value.type = TC_VALUE_INTEGER;
+    return value;
+}
+
+static bool refuse(tc_setting setting, tc_error_kind kind, tc_value value, tc_error *error)
+{
+    static const char *const nouns[] = {"a whole number", "a fraction", "a number of seconds",
+                                        "a number"};
+    const struct setting *about = &table[setting];
+    char expected[96], shown[200], hint[48] = "";
+    if (!about->expected)
+        snprintf(expected, sizeof expected,
+                 about->flags & ABOVE_LEAST ? "%s above %.0f and at most %.0f"
+                                            : "%s from %.0f to %.0f",
+                 nouns[about->kind], about->least, about->most);
+    if (value.shown)
+        tc_printable(shown, sizeof shown, value.shown);
+    else
+        snprintf(shown, sizeof shown, value.type == TC_VALUE_OFF ? "off" : "%.15g", value.number);
+    if (kind == TC_ERROR_VALUE && about->kind == FRACTION && value.number > 1 &&
+        value.number <= 100)
+        snprintf(hint, sizeof hint, "; did you mean %g?", value.number / 100);
+    return tc_fail(error, kind, "%s must be %s, not %s%s", about->name,
+                   about->expected ? about->expected : expected, shown, hint);
+}
+
+void tc_setting_refuse(tc_setting setting, const char *shown, tc_error *error)
+{
+    refuse(setting, TC_ERROR_TYPE, (tc_value){TC_VALUE_OBJECT, 0, shown}, error);
+}
+
+static bool takes_type(const struct setting *about, tc_value_type type)
+{
+    switch (type) {
+    case TC_VALUE_OFF:
+        return about->flags & MAY_BE_OFF;
+    case TC_VALUE_BOOLEAN:
+        return about->kind == FLAG;
+    case TC_VALUE_DURATION:
+        return about->kind == SECONDS;
+    case TC_VALUE_OBJECT:
+        return false;
+    default:
+        return about->kind != FLAG;
+    }
+}
+
+static bool in_range(const struct setting *about, double number)
+{
+    if (!(number >= about->least && number <= about->most) ||
+        (number == about->least && (about->flags & ABOVE_LEAST)))
+        return false;
+    return (about->kind != COUNT && about->kind != MODE) || number == (double)(int64_t)number;
+}
+
+bool tc_setting_check(tc_setting setting, tc_value value, tc_error *error)
+{
+    const struct setting *about = &table[setting];
+    if (about->kind == OBJECT)
+        return true;
+    if (!takes_type(about, value.type))
+        return refuse(setting, TC_ERROR_TYPE, value, error);
+    if (value.type != TC_VALUE_OFF && !in_range(about, value.number))
+        return refuse(setting, TC_ERROR_VALUE, value, error);
+    return true;
+}
+
+/* The insertions, deletions and replacements that turn `typed` into `known`. */
+static size_t edits(const char *typed, size_t length, const char *known)
+{
+    size_t row[SPELLING_MAX + 1];
+    for (size_t i = 0; i <= length; i++)
+        row[i] = i;
+    for (; *known; known++) {
+        size_t diagonal = row[0]++;
+        for (size_t i = 1; i <= length; i++) {
+            size_t replace = diagonal + (typed[i - 1] != *known);
+            size_t shift = (row[i] < row[i - 1] ? row[i] : row[i - 1]) + 1;
+            diagonal = row[i];
+            row[i] = replace < shift ? replace : shift;
+        }
+    }
+    return row[length];
+}
+
+static bool refuse_name(tc_scope scope, const char *name, size_t length, tc_error *error)
+{
+    const char *nearest = NULL;
+    size_t fewest = length / 4 + 2;
+    for (int i = 0; i < TC_SETTINGS && length <= SPELLING_MAX; i++) {
+        size_t count = edits(name, length, table[i].name);
+        if ((table[i].flags & scope) && count < fewest) {
+            fewest = count;
+            nearest = table[i].name;
+        }
+    }
+    char quoted[80];
+    tc_quote(quoted, sizeof quoted, name, length);
+    if (nearest)
+        return tc_fail(error, TC_ERROR_TYPE, "unknown setting %s; did you mean %s?", quoted,
+                       nearest);
+    return tc_fail(error, TC_ERROR_TYPE, "unknown setting %s", quoted);
+}
+
+void tc_settings_init(tc_settings *settings, tc_scope scope)
+{
+    *settings = (tc_settings){.scope = scope};
+}
+
+bool tc_settings_set(tc_settings *settings, const char *name, size_t length, tc_value value,
+                     tc_error *error)
+{
+    for (tc_setting i = 0; i < TC_SETTINGS; i++) {
+        if (!(table[i].flags & settings->scope) || strlen(table[i].name) != length ||
+            memcmp(table[i].name, name, length) != 0)
+            continue;
+        if (!tc_setting_check(i, value, error))
+            return false;
+        settings->given |= UINT64_C(1) << i;
+        settings->value[i] = value.type == TC_VALUE_OFF ? 0
+                             : table[i].kind == OBJECT  ? 1
+                                                        : value.number;
+        return true;
+    }
+    return refuse_name(settings->scope, name, length, error);
+}
+
+static bool given(const tc_settings *settings, tc_setting setting)
+{
+    return settings->given >> setting & 1;
+}
+
+/* Turns off a default that would have no effect, and refuses the user's own value. */
+static bool needs(tc_settings *settings, tc_setting setting, bool met, const char *why,
+                  tc_error *error)
+{
+    if (met)
+        return true;
+    if (given(settings, setting) && settings->value[setting] != 0)
+        return tc_fail(error, TC_ERROR_VALUE, "%s=%.15g has no effect %s", table[setting].name,
+                       settings->value[setting], why);
+    settings->value[setting] = 0;
+    return true;
+}
+
+static bool on_if(const tc_settings *settings, tc_setting setting, bool needed, const char *by,
+                  tc_error *error)
+{
+    return !needed || settings->value[setting] != 0 ||
+           tc_fail(error, TC_ERROR_VALUE, "%s cannot be off: %s needs it", table[setting].name, by);
+}
+
+/* Lowers a default to `limit`, if that is on, and refuses the user's own value above it. */
+static bool at_most(tc_settings *settings, tc_setting setting, tc_setting limit, tc_error *error)
+{
+    double *value = settings->value;
+    if (value[limit] == 0 || value[setting] <= value[limit])
+        return true;
+    if (given(settings, setting))
+        return tc_fail(error, TC_ERROR_VALUE, "%s=%.15g must not be more than %s=%.15g",
+                       table[setting].name, value[setting], table[limit].name, value[limit]);
+    value[setting] = value[limit];
+    return true;
+}
+
+static bool finish_rules(tc_settings *settings, tc_error *error)
+{
+    double *value = settings->value;
+    if (!given(settings, TC_FAILURE_RATE) && value[TC_FAILURE_THRESHOLD] != 0)
+        value[TC_FAILURE_RATE] = 0;
+    bool timed = value[TC_SLOW_CALL] != 0, outliers = value[TC_OUTLIER_STDEV] != 0;
+    return needs(settings, TC_SLOW_RATE, timed, "without slow_call", error) &&
+           needs(settings, TC_STALL_THRESHOLD, timed, "without slow_call", error) &&
+           at_most(settings, TC_STALL_THRESHOLD, TC_MAX_CONCURRENT, error) &&
+           needs(settings, TC_OUTLIER_MIN_HOSTS, outliers, "without outlier_stdev", error) &&
+           needs(settings, TC_OUTLIER_MIN_CALLS, outliers, "without outlier_stdev", error) &&
+           on_if(settings, TC_OUTLIER_MIN_HOSTS, outliers, "outlier_stdev", error) &&
+           on_if(settings, TC_OUTLIER_MIN_CALLS, outliers, "outlier_stdev", error);
+}
+
+static bool finish_window(tc_settings *settings, tc_error *error)
+{
+    static const char no_rate[] =
+        "without failure_rate or slow_rate (failure_threshold turns the default failure_rate off)";
+    const double *value = settings->value;
+    bool rated = value[TC_FAILURE_RATE] != 0 || value[TC_SLOW_RATE] != 0;
+    bool read = rated || value[TC_OUTLIER_STDEV] != 0, counted = value[TC_WINDOW] == 0;
+    return needs(settings, TC_WINDOW_CALLS, counted, "with window: give one of the two", error) &&
+           needs(settings, TC_MIN_CALLS, rated, no_rate, error) &&
+           needs(settings, TC_WINDOW_CALLS, read, no_rate, error) &&
+           needs(settings, TC_WINDOW, read, no_rate, error) &&
+           on_if(settings, TC_MIN_CALLS, rated, "a rate", error) &&
+           on_if(settings, TC_WINDOW_CALLS, read && counted, "without window, a rate", error) &&
+           at_most(settings, TC_MIN_CALLS, TC_WINDOW_CALLS, error) &&
+           at_most(settings, TC_OUTLIER_MIN_CALLS, TC_WINDOW_CALLS, error);
+}
+
+static bool finish_recovery(tc_settings *settings, tc_error *error)
+{
+    double *value = settings->value;
+    if (!given(settings, TC_COOLDOWN_MAX) && value[TC_COOLDOWN_MAX] < value[TC_COOLDOWN])
+        value[TC_COOLDOWN_MAX] = value[TC_COOLDOWN];
+    if (value[TC_COOLDOWN_MAX] < value[TC_COOLDOWN])
+        return tc_fail(error, TC_ERROR_VALUE,
+                       "cooldown_max=%.15g must not be less than cooldown=%.15g",
+                       value[TC_COOLDOWN_MAX], value[TC_COOLDOWN]);
+    bool can_grow = value[TC_COOLDOWN_MAX] > value[TC_COOLDOWN];
+    if (settings->scope == TC_FOR_POOL && !given(settings, TC_COOLDOWN_FACTOR) && can_grow)
+        value[TC_COOLDOWN_FACTOR] = 2;
+    if (value[TC_COOLDOWN_FACTOR] > 1 && !can_grow)
+        return tc_fail(error, TC_ERROR_VALUE,
+                       "cooldown_factor=%.15g has no effect unless cooldown_max is more than "
+                       "cooldown=%.15g",
+                       value[TC_COOLDOWN_FACTOR], value[TC_COOLDOWN]);
+    if (value[TC_PROBE_TOLERANCE] >= value[TC_PROBES])
+        return tc_fail(error, TC_ERROR_VALUE, "probe_tolerance=%.0f must be less than probes=%.0f",
+                       value[TC_PROBE_TOLERANCE], value[TC_PROBES]);
+    return true;
+}
+
+bool tc_settings_finish(tc_settings *settings, tc_error *error)
+{
+    for (tc_setting i = 0; i < TC_SETTINGS; i++) {
+        if (!given(settings, i) && (table[i].flags & settings->scope))
+            settings->value[i] = table[i].fallback;
+    }
+    if (settings->scope == TC_FOR_STORE)
+        return true;
+    if (settings->value[TC_CLOCK] != 0 && settings->value[TC_STORE] != 0)
+        return tc_fail(error, TC_ERROR_VALUE,
+                       "clock cannot be used with store: processes that share a breaker must share "
+                       "the host's clock");
+    return finish_rules(settings, error) && finish_window(settings, error) &&
+           finish_recovery(settings, error);
+}
+
+bool tc_settings_equal(const tc_settings *a, const tc_settings *b)
+{
+    for (int i = 0; i < TC_SETTINGS; i++) {
+        if (table[i].kind != OBJECT && a->value[i] != b->value[i])
+            return false;
+    }
+    return true;
+}
