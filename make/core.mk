@@ -1,0 +1,36 @@
+# The core's tests, built four ways: plain, under ASan and UBSan, under TSan, and for coverage.
+
+CORE_SOURCES := $(wildcard core/*.c)
+CORE_HEADERS := $(wildcard core/*.h)
+CORE_TESTS := $(patsubst tests/core/%.c,%,$(wildcard tests/core/test_*.c))
+CORE_CFLAGS := -std=c11 -g -pthread -Icore -Wall -Wextra -Wpedantic -Wshadow -Werror
+
+core_cc_plain := $(CC) -O2
+core_cc_asan := clang -O1 -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all
+core_cc_tsan := clang -O1 -fsanitize=thread
+core_cc_coverage := gcc -O0 --coverage -fprofile-update=atomic
+
+define core_variant
+build/core/$1/%.o: %.c $(CORE_HEADERS) $(wildcard tests/core/*.h) | system-packages
+	@mkdir -p $$(@D)
+	@$(core_cc_$1) $(CORE_CFLAGS) -c $$< -o $$@
+
+$(CORE_TESTS:%=build/core/$1/%): build/core/$1/%: build/core/$1/tests/core/%.o \
+		build/core/$1/tests/core/support.o $(CORE_SOURCES:%.c=build/core/$1/%.o)
+	@$(core_cc_$1) -pthread $$^ -lcmocka -lm $$(core_link_$$*) -o $$@
+endef
+$(foreach variant,plain asan tsan coverage,$(eval $(call core_variant,$(variant))))
+
+run_each = set -e; for program in $1; do echo $$program; $$program; done
+
+.PHONY: test-core sanitize-core lint-core
+
+test-core: $(CORE_TESTS:%=build/core/plain/%)
+	@$(call run_each,$^)
+
+sanitize-core: $(CORE_TESTS:%=build/core/asan/%)
+	@$(call run_each,$^)
+
+lint-core: | system-packages
+	clang-format --dry-run --Werror core/*.[ch] tests/core/*.[ch]
+	printf '%s\n' core/*.c tests/core/*.c | xargs -P2 -I{} clang-tidy --quiet {} -- $(CORE_CFLAGS)
