@@ -1,0 +1,169 @@
+/* Breaker handles: their names, manual control, state and statistics. */
+#include "binding.h"
+
+static int breaker_release(lua_State *L)
+{
+    tc_breaker **box = luaL_checkudata(L, 1, BREAKER_TYPE);
+    tc_breaker_release(*box);
+    *box = NULL;
+    return 0;
+}
+
+/* breaker(name, settings, store?) -> breaker, warning? | nil, message, kind */
+static int breaker_new(lua_State *L)
+{
+    size_t length;
+    const char *name = luaL_checklstring(L, 1, &length);
+    const tc_settings *settings = luaL_checkudata(L, 2, SETTINGS_TYPE);
+    tc_store *store = lua_toboolean(L, 3) ? box_check(L, 3, STORE_TYPE) : NULL;
+    tc_breaker **box = box_new(L, BREAKER_TYPE, sizeof(tc_breaker *));
+    tc_error error;
+
+    *box = tc_breaker_new(name, length, settings, store, &error);
+    if (!*box)
+        return error_return(L, &error);
+    lua_pushstring(L, tc_breaker_reshaped(*box) ? tc_reshaped_warning : NULL);
+    return 2;
+}
+
+/* Reads a list of handles into an array, which it pushes for the collector to free. */
+tc_breaker **breakers_check(lua_State *L, int index, size_t *count)
+{
+    luaL_checktype(L, index, LUA_TTABLE);
+    *count = lua_rawlen(L, index);
+    tc_breaker **breakers = lua_newuserdata(L, *count * sizeof(tc_breaker *));
+    for (size_t i = 0; i < *count; i++) {
+        lua_rawgeti(L, index, (int)i + 1);
+        breakers[i] = box_check(L, -1, BREAKER_TYPE);
+        lua_pop(L, 1);
+    }
+    return breakers;
+}
+
+/* check_name(name) raises unless a breaker may have that name. */
+static int check_name(lua_State *L)
+{
+    size_t length;
+    const char *name = luaL_checklstring(L, 1, &length);
+    tc_error error;
+    return tc_name_check(name, length, &error) ? 0 : error_raise(L, &error);
+}
+
+/* member_name(parent, key) -> name */
+static int member_name(lua_State *L)
+{
+    size_t parent_length, key_length;
+    const char *parent = luaL_checklstring(L, 1, &parent_length);
+    const char *key = luaL_checklstring(L, 2, &key_length);
+    char name[TC_NAME_MAX];
+    tc_error error;
+
+    size_t length = tc_member_name(name, parent, parent_length, key, key_length, &error);
+    if (!length)
+        return error_raise(L, &error);
+    lua_pushlstring(L, name, length);
+    return 1;
+}
+
+/* trip(breaker, seconds?, now) -> result */
+static int breaker_trip(lua_State *L)
+{
+    tc_breaker *breaker = box_check(L, 1, BREAKER_TYPE);
+    lua_pushinteger(L, tc_trip(breaker, luaL_optnumber(L, 2, -1), luaL_checknumber(L, 3)));
+    return 1;
+}
+
+static int breaker_force_open(lua_State *L)
+{
+    lua_pushinteger(L, tc_force_open(box_check(L, 1, BREAKER_TYPE)));
+    return 1;
+}
+
+static int breaker_disable(lua_State *L)
+{
+    lua_pushinteger(L, tc_disable(box_check(L, 1, BREAKER_TYPE)));
+    return 1;
+}
+
+static int breaker_reset(lua_State *L)
+{
+    lua_pushinteger(L, tc_reset(box_check(L, 1, BREAKER_TYPE)));
+    return 1;
+}
+
+/* state(breaker, now) -> result, state */
+static int breaker_state(lua_State *L)
+{
+    tc_breaker *breaker = box_check(L, 1, BREAKER_TYPE);
+    tc_state state;
+    lua_pushinteger(L, tc_read_state(breaker, &state, luaL_checknumber(L, 2)));
+    lua_pushstring(L, tc_state_name(state));
+    return 2;
+}
+
+/* stats(breaker, now) -> table, without the statistics that do not apply */
+static int breaker_stats(lua_State *L)
+{
+    tc_stats stats;
+    tc_read_stats(box_check(L, 1, BREAKER_TYPE), &stats, luaL_checknumber(L, 2));
+
+    lua_createtable(L, 0, TC_STATS + 2);
+    lua_pushstring(L, tc_state_name(stats.state));
+    lua_setfield(L, -2, "state");
+    lua_pushstring(L, tc_reason_name(stats.reason));
+    lua_setfield(L, -2, "reason");
+    for (tc_stat stat = 0; stat < TC_STATS; stat++) {
+        tc_value value = tc_stat_get(&stats, stat);
+        if (value.type != TC_VALUE_OFF) {
+            value_push(L, value);
+            lua_setfield(L, -2, tc_stat_name(stat));
+        }
+    }
+    return 1;
+}
+
+/* is_closed(breaker, now) -> boolean. Makes no transition, so there is nothing to announce. */
+static int breaker_is_closed(lua_State *L)
+{
+    tc_stats stats;
+    tc_read_stats(box_check(L, 1, BREAKER_TYPE), &stats, luaL_checknumber(L, 2));
+    lua_pushboolean(L, stats.state == TC_CLOSED);
+    return 1;
+}
+
+/* transition(result) -> old state, new state, reason, whether the new state rejects every call */
+static int transition(lua_State *L)
+{
+    tc_result result = (tc_result)luaL_checkinteger(L, 1);
+    tc_state state = tc_reason_state(tc_new_reason(result));
+    lua_pushstring(L, tc_state_name(tc_old_state(result)));
+    lua_pushstring(L, tc_state_name(state));
+    lua_pushstring(L, tc_reason_name(tc_new_reason(result)));
+    lua_pushboolean(L, state == TC_OPEN || state == TC_FORCED_OPEN);
+    return 4;
+}
+
+void breaker_open(lua_State *L)
+{
+    static const luaL_Reg functions[] = {
+        {"breaker", breaker_new},
+        {"release", breaker_release},
+        {"check_name", check_name},
+        {"member_name", member_name},
+        {"trip", breaker_trip},
+        {"force_open", breaker_force_open},
+        {"disable", breaker_disable},
+        {"reset", breaker_reset},
+        {"state", breaker_state},
+        {"stats", breaker_stats},
+        {"is_closed", breaker_is_closed},
+        {"transition", transition},
+        {NULL, NULL},
+    };
+    type_define(L, BREAKER_TYPE, breaker_release);
+    functions_add(L, functions);
+    lua_pushstring(L, tc_untracked_warning);
+    lua_setfield(L, -2, "UNTRACKED_WARNING");
+    lua_pushstring(L, tc_state_name(TC_CLOSED));
+    lua_setfield(L, -2, "CLOSED");
+}

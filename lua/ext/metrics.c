@@ -1,0 +1,49 @@
+/* The core's Prometheus text, as a Lua string. */
+#include <stdlib.h>
+
+#include "binding.h"
+
+/* Owns the text while it is copied, which may raise. */
+#define TEXT_TYPE "tripcoil.native.text"
+
+static void text_free(char **box)
+{
+    free(*box);
+    *box = NULL;
+}
+
+static int text_finalize(lua_State *L)
+{
+    text_free(luaL_checkudata(L, 1, TEXT_TYPE));
+    return 0;
+}
+
+/* metrics(list of breakers, list of their times) -> text */
+static int metrics(lua_State *L)
+{
+    luaL_checktype(L, 2, LUA_TTABLE);
+    size_t count, length;
+    tc_breaker **breakers = breakers_check(L, 1, &count);
+    double *now = lua_newuserdata(L, count * sizeof *now);
+    for (size_t i = 0; i < count; i++) {
+        lua_rawgeti(L, 2, (int)i + 1);
+        now[i] = lua_tonumber(L, -1);
+        lua_pop(L, 1);
+    }
+
+    char **text = box_new(L, TEXT_TYPE, sizeof(char *));
+    tc_error error;
+    *text = tc_metrics_text(breakers, now, count, &length, &error);
+    if (!*text)
+        return error_raise(L, &error);
+    lua_pushlstring(L, *text, length);
+    text_free(text);
+    return 1;
+}
+
+void metrics_open(lua_State *L)
+{
+    type_define(L, TEXT_TYPE, text_finalize);
+    lua_pushcfunction(L, metrics);
+    lua_setfield(L, -2, "metrics");
+}

@@ -1,0 +1,132 @@
+/* Notices the end of an nginx request, however it comes. After ngx.exit, ngx.exec or a client abort
+ * no Lua code of the call runs again, so the permits of its calls are given back from here.
+ * lua/tripcoil/request.lua does the rest. */
+#include "binding.h"
+
+#define WATCH_TYPE "tripcoil.native.watch"
+
+enum { CLIENT_CLOSED_REQUEST = 499 };
+
+/* How ngx_http_cleanup_t starts. */
+typedef struct {
+    void (*handler)(void *data);
+    void *data;
+} cleanup;
+
+/* Both are NULL outside nginx. */
+__attribute__((weak, visibility("default"))) cleanup *ngx_http_cleanup_add(void *request,
+                                                                           size_t size);
+__attribute__((weak, visibility("default"))) int ngx_http_lua_ffi_get_resp_status(void *request);
+
+/* Lua keeps every watch for as long as its state lives, and uses it for request after request. */
+struct tripcoil_watch {
+    context *context;
+    void *request;
+    slot *first;
+    watch *next_ended;
+    int id;
+    bool aborted;
+};
+
+void watch_add(watch *self, slot *held)
+{
+    held->watch = self;
+    held->link = &self->first;
+    held->next = self->first;
+    if (held->next)
+        held->next->link = &held->next;
+    self->first = held;
+}
+
+void watch_remove(slot *held)
+{
+    *held->link = held->next;
+    if (held->next)
+        held->next->link = held->link;
+    held->watch = NULL;
+}
+
+/* An aborted call that may have been slow is left for Lua, because its failure could make a
+ * transition, which must be announced. */
+static void watch_end(void *data)
+{
+    watch *self = data;
+    self->aborted = ngx_http_lua_ffi_get_resp_status(self->request) == CLIENT_CLOSED_REQUEST;
+    for (slot *held = self->first, *next; held; held = next) {
+        next = held->next;
+        if (!self->aborted || tc_breaker_settings(held->breaker)->value[TC_SLOW_CALL] == 0)
+            slot_record(held, TC_IGNORED, TC_NOW);
+    }
+    self->next_ended = self->context->ended;
+    self->context->ended = self;
+}
+
+/* False if nginx is out of memory. */
+bool watch_start(watch *self, void *request)
+{
+    cleanup *added = ngx_http_cleanup_add(request, 0);
+    if (!added)
+        return false;
+    added->handler = watch_end;
+    added->data = self;
+    self->request = request;
+    return true;
+}
+
+/* The id of a watch whose request has ended, negated if the client aborted it, or 0 for none. */
+int next_ended(context *shared)
+{
+    watch *ended = shared->ended;
+    if (!ended)
+        return 0;
+    shared->ended = ended->next_ended;
+    return ended->aborted ? -ended->id : ended->id;
+}
+
+/* A closing state finalizes watches and slots in any order. */
+static int watch_finalize(lua_State *L)
+{
+    watch *self = luaL_checkudata(L, 1, WATCH_TYPE);
+    while (self->first)
+        watch_remove(self->first);
+    return 0;
+}
+
+/* watch(id) -> watch */
+static int watch_new(lua_State *L)
+{
+    int id = (int)luaL_checkinteger(L, 1);
+    watch *self = box_new(L, WATCH_TYPE, sizeof *self);
+    self->context = context_get(L);
+    self->id = id;
+    return 1;
+}
+
+/* watches(watch, slot) -> whether the slot still holds a permit of that request */
+static int watch_has(lua_State *L)
+{
+    const slot *held = luaL_checkudata(L, 2, SLOT_TYPE);
+    lua_pushboolean(L, held->watch == luaL_checkudata(L, 1, WATCH_TYPE));
+    return 1;
+}
+
+/* start_watching() -> whether this nginx has what that takes */
+static int start_watching(lua_State *L)
+{
+    context *shared = context_get(L);
+    shared->watching = ngx_http_cleanup_add && ngx_http_lua_ffi_get_resp_status;
+    lua_pushboolean(L, shared->watching);
+    return 1;
+}
+
+void request_open(lua_State *L)
+{
+    static const luaL_Reg functions[] = {
+        {"watch", watch_new},
+        {"watches", watch_has},
+        {"start_watching", start_watching},
+        {NULL, NULL},
+    };
+    type_define(L, WATCH_TYPE, watch_finalize);
+    functions_add(L, functions);
+}

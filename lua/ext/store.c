@@ -1,0 +1,78 @@
+/* Stores: opening one, and finding the breakers in it. */
+#include "binding.h"
+
+static int store_release(lua_State *L)
+{
+    tc_store **box = luaL_checkudata(L, 1, STORE_TYPE);
+    tc_store_release(*box);
+    *box = NULL;
+    return 0;
+}
+
+/* store(path, settings, unix_group?) -> store, a value that is equal for one file */
+static int store_new(lua_State *L)
+{
+    const char *path = luaL_checkstring(L, 1);
+    const tc_settings *settings = luaL_checkudata(L, 2, SETTINGS_TYPE);
+    const char *unix_group = luaL_optstring(L, 3, NULL);
+    tc_store **box = box_new(L, STORE_TYPE, sizeof(tc_store *));
+    tc_error error;
+
+    *box = tc_store_open(path, TC_STORE_CREATE, settings, unix_group, &error);
+    if (!*box)
+        return error_raise(L, &error);
+    lua_pushfstring(L, "%p", (void *)*box);
+    return 2;
+}
+
+/* names(store) -> list */
+static int store_names(lua_State *L)
+{
+    const tc_store *store = box_check(L, 1, STORE_TYPE);
+    uint32_t count = tc_store_count(store);
+    int found = 0;
+
+    lua_newtable(L);
+    for (uint32_t i = 0; i < count; i++) {
+        char name[TC_NAME_MAX];
+        size_t length = tc_store_name(store, i, name);
+        if (length) {
+            lua_pushlstring(L, name, length);
+            lua_rawseti(L, -2, ++found);
+        }
+    }
+    return 1;
+}
+
+/* attach(store, name) -> breaker | nil, message, kind */
+static int store_attach(lua_State *L)
+{
+    tc_store *store = box_check(L, 1, STORE_TYPE);
+    size_t length;
+    const char *name = luaL_checklstring(L, 2, &length);
+    tc_breaker **box = box_new(L, BREAKER_TYPE, sizeof(tc_breaker *));
+    tc_error error;
+
+    *box = tc_store_get(store, name, length, &error);
+    return *box ? 1 : error_return(L, &error);
+}
+
+/* attached_settings(breaker) -> table */
+static int attached_settings(lua_State *L)
+{
+    settings_push(L, tc_breaker_settings(box_check(L, 1, BREAKER_TYPE)));
+    return 1;
+}
+
+void store_open(lua_State *L)
+{
+    static const luaL_Reg functions[] = {
+        {"store", store_new},
+        {"names", store_names},
+        {"attach", store_attach},
+        {"attached_settings", attached_settings},
+        {NULL, NULL},
+    };
+    type_define(L, STORE_TYPE, store_release);
+    functions_add(L, functions);
+}

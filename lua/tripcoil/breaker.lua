@@ -1,0 +1,192 @@
+-- Breakers: the methods that users call, and the list of those alive.
+
+local admission = require("tripcoil.admission")
+local call = require("tripcoil.call")
+local check = require("tripcoil.check")
+local core = require("tripcoil.core")
+local events = require("tripcoil.events")
+local log = require("tripcoil.log")
+local permit = require("tripcoil.permit")
+local read_clock = require("tripcoil.clock")
+local request = require("tripcoil.request")
+local wrap = require("tripcoil.wrap")
+
+--- The array part is what a plain call needs, in C too.
+---@class tripcoil.Breaker
+---@field name string
+---@field settings tripcoil.Settings makes an equal breaker; changing it has no effect on this one
+---@field package [1] userdata|false the spare slot
+---@field package [2] 1|false set while a success needs no clock, filter or listener
+---@field package _idle userdata[]|false
+---@field package _handle userdata
+---@field package _config tripcoil.Config
+---@field package _clock function|false
+---@field package _sweeps boolean whether it has a bulkhead, inside nginx
+---@field package _key string? in a group
+---@field package _listeners tripcoil.Listeners
+---@field package _inherited tripcoil.Listeners its group's or its pool's
+local Breaker = { __name = "tripcoil.Breaker" }
+Breaker.__index = Breaker
+
+local NO_LISTENERS = {}
+
+---@type table<integer, tripcoil.Breaker>
+local by_serial = setmetatable({}, { __mode = "v" })
+local made = 0
+
+local breaker = {}
+
+--- Must follow any change of a breaker's listeners, inherited ones too.
+---@param self tripcoil.Breaker
+function breaker.refresh(self)
+    self[2] = not (self._clock or self._config.is_failure or events.heard(self, "success")) and 1
+end
+
+---@param name string
+---@param handle userdata
+---@param config tripcoil.Config
+---@param inherited tripcoil.Listeners?
+---@return tripcoil.Breaker
+function breaker.adopt(name, handle, config, inherited)
+    local self = setmetatable({
+        false,
+        false,
+        name = name,
+        settings = config.shown,
+        _idle = false,
+        _handle = handle,
+        _config = config,
+        _clock = config.clock,
+        _sweeps = request.available and config.shown.max_concurrent ~= false,
+        _listeners = {},
+        _inherited = inherited or NO_LISTENERS,
+    }, Breaker)
+    breaker.refresh(self)
+    made = made + 1
+    by_serial[made] = self
+    return self
+end
+
+---@param name string
+---@param config tripcoil.Config
+---@param inherited tripcoil.Listeners?
+---@param if_full (fun(message: string): tripcoil.Breaker)? what to do about a full store, but raise
+---@return tripcoil.Breaker
+function breaker.new(name, config, inherited, if_full)
+    local handle, message, kind = core.breaker(name, config.native, config.store and config.store._store)
+    if not handle then
+        return kind == core.ERROR_FULL and if_full and if_full(message) or check.fail("%s", message)
+    elseif message then
+        log.write("WARN", name, message)
+    end
+    return breaker.adopt(name, handle, config, inherited)
+end
+
+--- Lists the breakers of this Lua state that have not been collected, oldest first.
+---@return tripcoil.Breaker[]
+function breaker.alive()
+    local list, serials = {}, {}
+    for serial, alive in pairs(by_serial) do
+        list[#list + 1], serials[alive] = alive, serial
+    end
+    table.sort(list, function(a, b)
+        return serials[a] < serials[b]
+    end)
+    return list
+end
+
+---@param value any
+---@return boolean
+function breaker.is(value)
+    return getmetatable(value) == Breaker
+end
+
+--- Calls `fn(...)` and returns what it does, or `nil, err, retry_after` if the call is rejected.
+Breaker.call = call.method(Breaker)
+
+--- Like `call`, but `fn` first gets a tracker, through which it may give its own verdict.
+---@param fn fun(call: tripcoil.Permit, ...: any): ...: any
+---@param ... any
+---@return any ...
+function Breaker:track(fn, ...)
+    check.self(self, Breaker)
+    check.callable(fn, "what is guarded")
+    return permit.track(self, fn, ...)
+end
+
+---@generic F: function
+---@param fn F
+---@param options tripcoil.WrapOptions?
+---@return F
+function Breaker:wrap(fn, options)
+    check.self(self, Breaker)
+    check.callable(fn, "what is guarded")
+    return wrap(self, fn, options)
+end
+
+---@return tripcoil.Permit?
+---@return string? err
+---@return number? retry_after
+function Breaker:acquire()
+    check.self(self, Breaker)
+    return permit.grant(self, self, admission.ask(self))
+end
+
+---@return "closed"|"open"|"half_open"|"forced_open"|"disabled"
+function Breaker:state()
+    check.self(self, Breaker)
+    local result, state = core.state(self._handle, read_clock(self._clock))
+    events.announce(self, result)
+    return state
+end
+
+---@return table<string, string|number>
+function Breaker:stats()
+    Breaker.state(self)
+    return core.stats(self._handle, read_clock(self._clock))
+end
+
+---@param kind tripcoil.EventKind
+---@param listener fun(event: tripcoil.Event)
+---@return fun() unsubscribe
+function Breaker:on(kind, listener)
+    check.self(self, Breaker)
+    return events.subscribe(self._listeners, kind, listener, function()
+        breaker.refresh(self)
+    end)
+end
+
+--- Opens now, for `seconds` or the cool-down, and then recovers as usual.
+---@param seconds number?
+function Breaker:trip(seconds)
+    check.self(self, Breaker)
+    if seconds then
+        core.check("seconds", seconds)
+    end
+    events.announce(self, core.trip(self._handle, seconds or nil, read_clock(self._clock)))
+end
+
+--- Rejects every call until `reset`.
+function Breaker:force_open()
+    check.self(self, Breaker)
+    events.announce(self, core.force_open(self._handle))
+end
+
+--- Admits every call until `reset`.
+function Breaker:disable()
+    check.self(self, Breaker)
+    events.announce(self, core.disable(self._handle))
+end
+
+--- Closes, with an empty window.
+function Breaker:reset()
+    check.self(self, Breaker)
+    events.announce(self, core.reset(self._handle))
+end
+
+---@return string
+function Breaker:__tostring()
+    return Breaker.__name .. " " .. core.quote(self.name)
+end
+
+return breaker

@@ -1,0 +1,89 @@
+-- Refuses arguments of the wrong kind. The core checks settings and names.
+
+local core = require("tripcoil.core")
+
+local check = {}
+
+--- Raises for a caller's mistake.
+---@param format string
+---@param ... string|number
+function check.fail(format, ...)
+    error("tripcoil: " .. format:format(...), 0)
+end
+
+--- How a message shows a value.
+---@param value any
+---@return string
+function check.show(value)
+    local kind = type(value)
+    if kind == "string" then
+        return core.quote(value)
+    elseif kind == "nil" or kind == "boolean" or kind == "number" then
+        return tostring(value)
+    end
+    return "a " .. kind
+end
+
+---@param value any
+---@param kind type
+---@param what string
+function check.type(value, kind, what)
+    if type(value) ~= kind then
+        check.fail("%s must be a %s, not %s", what, kind, check.show(value))
+    end
+end
+
+---@param value any
+---@return boolean
+function check.is_callable(value)
+    if type(value) == "function" then
+        return true
+    end
+    local meta = debug.getmetatable(value)
+    return meta ~= nil and rawget(meta, "__call") ~= nil
+end
+
+---@param value any
+---@param what string
+function check.callable(value, what)
+    if not check.is_callable(value) then
+        check.fail("%s must be a function, not %s", what, check.show(value))
+    end
+end
+
+--- Catches `object.method()` for `object:method()`.
+---@param self any
+---@param class table
+function check.self(self, class)
+    if getmetatable(self) ~= class then
+        check.fail("expected a %s before ':', not %s", class.__name, check.show(self))
+    end
+end
+
+---@param options any
+---@param known table<string, true>
+---@param what string the function that takes them
+function check.options(options, known, what)
+    check.type(options, "table", "options")
+    for name in pairs(options) do
+        if not known[name] then
+            check.fail("%s has no option %s", what, check.show(name))
+        end
+    end
+end
+
+--- Whether a table's keys are 1 to n, and nothing else.
+---@param value table
+---@return boolean
+function check.is_list(value)
+    local count = 0
+    for _ in pairs(value) do
+        count = count + 1
+        if rawget(value, count) == nil then
+            return false
+        end
+    end
+    return true
+end
+
+return check

@@ -1,0 +1,63 @@
+-- Reads a user's settings: the core checks the numbers, and this file the Lua objects.
+
+local check = require("tripcoil.check")
+local core = require("tripcoil.core")
+local outcome = require("tripcoil.outcome")
+
+--- Settings as a breaker uses them. The members of a group or a pool share one.
+---@class tripcoil.Config
+---@field native userdata?
+---@field shown tripcoil.Settings what `breaker.settings` is
+---@field errors any[]|false
+---@field ignore any[]|false
+---@field is_failure function|false
+---@field clock function|false
+---@field store tripcoil.Store|false
+
+--- See docs/lua.md; the core has the list.
+---@alias tripcoil.Settings table<string, any>
+
+local config = {}
+
+--- Has the core check settings.
+---@param settings any
+---@param scope integer
+---@return userdata native
+---@return tripcoil.Settings shown
+function config.native(settings, scope)
+    check.type(settings, "table", "settings")
+    for name in next, settings do
+        check.type(name, "string", "a setting's name")
+    end
+    return core.settings(settings, scope)
+end
+
+---@param settings tripcoil.Settings
+---@param name string
+---@return function|false
+local function callable(settings, name)
+    local value = settings[name] or false
+    if value and not check.is_callable(value) then
+        core.refuse(name, value)
+    end
+    return value
+end
+
+---@param shown tripcoil.Settings a breaker's own settings, to which the objects are added
+---@param objects tripcoil.Settings
+---@return tripcoil.Config
+function config.new(shown, objects)
+    for _, name in ipairs({ "errors", "ignore", "is_failure", "clock", "store" }) do
+        shown[name] = objects[name] or nil
+    end
+    return {
+        shown = shown,
+        errors = outcome.filter("errors", objects.errors),
+        ignore = outcome.filter("ignore", objects.ignore),
+        is_failure = callable(objects, "is_failure"),
+        clock = callable(objects, "clock"),
+        store = objects.store or false,
+    }
+end
+
+return config

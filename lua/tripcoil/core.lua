@@ -1,0 +1,50 @@
+-- The C module, with the functions that every call uses rebound through the FFI on LuaJIT: a call
+-- through Lua's C API would end the compiled trace.
+
+local native = require("tripcoil.native")
+
+local VERSION = "0.1.0"
+if native.VERSION ~= VERSION then
+    error(
+        ("tripcoil: the Lua files are version %s, but the C module in this process is version %s; "
+            .. "restart the process, as a reload keeps the old module"):format(VERSION, tostring(native.VERSION)),
+        0
+    )
+end
+
+local core = {}
+for name, value in pairs(native) do
+    core[name] = value
+end
+
+--- Stands for the monotonic clock, which the core reads only if a rule needs it.
+core.NOW = 0 / 0
+
+--- Whether a result has a flag. No bit operator is common to Lua 5.4 and LuaJIT.
+---@param result integer
+---@param flag integer
+---@return boolean
+function core.has(result, flag)
+    return result % (flag + flag) >= flag
+end
+
+core.HOT_DECLARATION = [[
+struct {
+    int32_t (*admit)(struct tripcoil_slot *slot, double now, bool alone);
+    int32_t (*record)(struct tripcoil_slot *slot, int outcome, double now);
+    double (*retry_after)(const struct tripcoil_slot *slot);
+    bool (*watch_start)(struct tripcoil_watch *watch, void *request);
+    void (*watch_add)(struct tripcoil_watch *watch, struct tripcoil_slot *slot);
+    int (*next_ended)(struct tripcoil_context *context);
+}]]
+
+if package.loaded.jit then
+    local ffi = require("ffi")
+    ffi.cdef("struct tripcoil_context; struct tripcoil_slot; struct tripcoil_watch;")
+    local hot = ffi.cast(core.HOT_DECLARATION .. " *", native.hot)
+    for name in core.HOT_DECLARATION:gmatch("%(%*([%w_]+)%)") do
+        core[name] = hot[name]
+    end
+end
+
+return core

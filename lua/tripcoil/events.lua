@@ -1,0 +1,131 @@
+-- Tells listeners and the log what the core did.
+
+local check = require("tripcoil.check")
+local core = require("tripcoil.core")
+local log = require("tripcoil.log")
+
+local has = core.has
+
+---@alias tripcoil.EventKind "state"|"success"|"failure"|"rejected"
+
+---@class tripcoil.Event
+---@field breaker tripcoil.Breaker
+---@field old string? the state that was left
+---@field new string? the state that was entered
+---@field reason string? why the state changed
+---@field error any the error of a failure, if it had one, or of a rejection
+---@field retry_after number? seconds, for a rejection while open
+
+--- A list is replaced, never changed, so a listener may subscribe and unsubscribe while it runs.
+---@alias tripcoil.Listeners table<tripcoil.EventKind, { listener: fun(event: tripcoil.Event) }[]?>
+
+local KINDS = { state = true, success = true, failure = true, rejected = true }
+
+local events = {}
+
+---@param list table[]?
+---@param added table?
+---@param removed table?
+---@return table[]? list nil if it is empty
+local function edited(list, added, removed)
+    local copy = {}
+    for _, entry in ipairs(list or {}) do
+        if entry ~= removed then
+            copy[#copy + 1] = entry
+        end
+    end
+    copy[#copy + 1] = added
+    return copy[1] and copy
+end
+
+---@param listeners tripcoil.Listeners
+---@param kind tripcoil.EventKind
+---@param listener fun(event: tripcoil.Event)
+---@param changed fun()? runs after subscribing and after unsubscribing
+---@return fun() unsubscribe
+function events.subscribe(listeners, kind, listener, changed)
+    if not KINDS[kind] then
+        check.fail('the event must be "state", "success", "failure" or "rejected", not %s', check.show(kind))
+    end
+    check.callable(listener, "the listener")
+    local function edit(added, removed)
+        listeners[kind] = edited(listeners[kind], added, removed)
+        if changed then
+            changed()
+        end
+    end
+    local entry = { listener = listener }
+    edit(entry, nil)
+    return function()
+        edit(nil, entry)
+    end
+end
+
+---@param breaker tripcoil.Breaker
+---@param kind tripcoil.EventKind
+---@return boolean
+local function heard(breaker, kind)
+    return breaker._listeners[kind] ~= nil or breaker._inherited[kind] ~= nil
+end
+events.heard = heard
+
+---@param list table[]?
+---@param event tripcoil.Event
+---@param name string
+local function notify(list, event, name)
+    for i = 1, list and #list or 0 do
+        local ok, err = pcall(list[i].listener, event)
+        if not ok then
+            log.raised(name, "listener", err)
+        end
+    end
+end
+
+---@param breaker tripcoil.Breaker
+---@param kind tripcoil.EventKind
+---@param event table
+local function emit(breaker, kind, event)
+    event.breaker = breaker
+    notify(breaker._listeners[kind], event, breaker.name)
+    notify(breaker._inherited[kind], event, breaker.name)
+end
+
+--- Announces the transition or the warning in a result, if it has one.
+---@param breaker tripcoil.Breaker
+---@param result integer
+function events.announce(breaker, result)
+    if has(result, core.UNTRACKED) then
+        log.write("WARN", breaker.name, core.UNTRACKED_WARNING)
+    end
+    if has(result, core.CHANGED) then
+        local old, new, reason, rejects = core.transition(result)
+        log.write(rejects and "WARN" or "NOTICE", breaker.name, ("went from %s to %s (%s)"):format(old, new, reason))
+        emit(breaker, "state", { old = old, new = new, reason = reason })
+    end
+end
+
+--- Announces the result of a record.
+---@param breaker tripcoil.Breaker
+---@param result integer
+---@param err any
+function events.recorded(breaker, result, err)
+    if has(result, core.FAILED) then
+        if heard(breaker, "failure") then
+            emit(breaker, "failure", { error = err })
+        end
+    elseif has(result, core.SUCCEEDED) and heard(breaker, "success") then
+        emit(breaker, "success", {})
+    end
+    events.announce(breaker, result)
+end
+
+---@param breaker tripcoil.Breaker
+---@param err string
+---@param retry_after number?
+function events.rejected(breaker, err, retry_after)
+    if heard(breaker, "rejected") then
+        emit(breaker, "rejected", { error = err, retry_after = retry_after })
+    end
+end
+
+return events

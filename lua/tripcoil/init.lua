@@ -1,0 +1,47 @@
+-- tripcoil: circuit breakers. This module and tripcoil.resty are public; the others are not.
+
+local breaker = require("tripcoil.breaker")
+local check = require("tripcoil.check")
+local core = require("tripcoil.core")
+local store = require("tripcoil.store")
+
+local tripcoil = {
+    _VERSION = core.VERSION,
+    breakers = breaker.alive,
+    store = store.open,
+    group = require("tripcoil.group"),
+    pool = require("tripcoil.pool").new,
+    prometheus = require("tripcoil.metrics"),
+}
+
+--- Makes a breaker.
+---@param name string
+---@param settings tripcoil.Settings?
+---@return tripcoil.Breaker
+function tripcoil.new(name, settings)
+    return breaker.new(name, store.configure(name, settings, core.FOR_BREAKER))
+end
+
+---@type table<string, tripcoil.Breaker>
+local registry = {}
+
+--- This Lua state's one breaker of that name, made on first use. Raises if settings are given, and
+--- differ from those it was made with.
+---@param name string
+---@param settings tripcoil.Settings?
+---@return tripcoil.Breaker
+function tripcoil.breaker(name, settings)
+    local found = registry[name]
+    if not found then
+        found = tripcoil.new(name, settings)
+        registry[name] = found
+    elseif settings ~= nil and (type(settings) ~= "table" or next(settings) ~= nil) then
+        local wanted = store.configure(name, settings, core.FOR_BREAKER)
+        if not core.has_settings(found._handle, wanted.native) or wanted.store ~= found._config.store then
+            check.fail("the breaker %s already exists with other settings", core.quote(name))
+        end
+    end
+    return found
+end
+
+return tripcoil

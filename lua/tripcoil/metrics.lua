@@ -1,0 +1,39 @@
+-- Prometheus text for this Lua state's breakers, and for all the others in its stores.
+
+local breaker = require("tripcoil.breaker")
+local check = require("tripcoil.check")
+local core = require("tripcoil.core")
+local read_clock = require("tripcoil.clock")
+local store = require("tripcoil.store")
+
+---@return string
+return function()
+    local handles, times, reported = {}, {}, {}
+    for _, opened in pairs(store.by_file) do
+        reported[opened] = {}
+    end
+    for i, alive in ipairs(breaker.alive()) do
+        handles[i], times[i] = alive._handle, read_clock(alive._clock)
+        local names = reported[alive._config.store]
+        if names then
+            names[alive.name] = true
+        end
+    end
+
+    local own = #handles
+    for opened, names in pairs(reported) do
+        for _, name in ipairs(core.names(opened._store)) do
+            if not names[name] then
+                local handle, message = core.attach(opened._store, name)
+                handles[#handles + 1] = handle or check.fail("%s", message)
+                times[#handles] = core.NOW
+            end
+        end
+    end
+
+    local text = core.metrics(handles, times)
+    for i = own + 1, #handles do
+        core.release(handles[i])
+    end
+    return text
+end

@@ -1,0 +1,155 @@
+-- Turns what a call raised or returned into an outcome, through the user's filters.
+
+local check = require("tripcoil.check")
+local core = require("tripcoil.core")
+local log = require("tripcoil.log")
+
+local SUCCESS, FAILURE, IGNORED = core.SUCCESS, core.FAILURE, core.IGNORED
+
+---@alias tripcoil.Filter table|string|(fun(err: any): any)|tripcoil.Filter[]
+
+local outcome = { CIRCUIT_OPEN = "circuit open", TOO_MANY_CALLS = "too many calls" }
+
+local NESTING_MAX = 16
+
+---@param setting string
+---@param filter any
+---@param into any[]
+---@param depth integer
+local function flatten(setting, filter, into, depth)
+    local kind = type(filter)
+    if kind == "table" and (rawget(filter, 1) ~= nil or type(next(filter)) == "number") then
+        -- A gap is most likely a class whose name is misspelt.
+        if not check.is_list(filter) or depth > NESTING_MAX then
+            check.fail("%s must be a list without gaps, names or cycles", setting)
+        end
+        for _, entry in ipairs(filter) do
+            flatten(setting, entry, into, depth + 1)
+        end
+    elseif kind == "table" or kind == "function" or (kind == "string" and filter ~= "") then
+        into[#into + 1] = filter
+    else
+        check.fail("%s takes classes, strings and functions, not %s", setting, check.show(filter))
+    end
+end
+
+--- Checks a filter and lists its entries. An empty table passes for a class, which matches nothing.
+---@param setting "errors"|"ignore"
+---@param filter tripcoil.Filter|false|nil
+---@return any[]|false
+function outcome.filter(setting, filter)
+    if not filter then
+        return false
+    end
+    local entries = {}
+    flatten(setting, filter, entries, 1)
+    return entries
+end
+
+---@param value any
+---@param class table
+---@param seen table
+---@return boolean
+local function descends(value, class, seen)
+    local kind = type(value)
+    if (kind ~= "table" and kind ~= "userdata") or seen[value] then
+        return false
+    end
+    seen[value] = true
+    return rawequal(value, class)
+        or descends(debug.getmetatable(value), class, seen)
+        or (kind == "table" and descends(rawget(value, "__index"), class, seen))
+end
+
+---@param entries any[]
+---@param err any
+---@return boolean
+local function matches(entries, err)
+    for i = 1, #entries do
+        local entry, found = entries[i]
+        if type(entry) == "function" then
+            found = entry(err)
+        elseif type(entry) == "string" then
+            found = type(err) == "string" and err:find(entry, 1, true)
+        else
+            found = type(err) ~= "string" and descends(err, entry, {})
+        end
+        if found then
+            return true
+        end
+    end
+    return false
+end
+
+--- `error(err)` puts a position in front.
+---@param err string
+---@param rejection string
+---@return boolean
+local function says(err, rejection)
+    return err == rejection or (err:sub(-#rejection) == rejection and err:sub(-#rejection - 2, -#rejection - 1) == ": ")
+end
+
+---@param err any
+---@return boolean
+local function is_rejection(err)
+    return type(err) == "string" and (says(err, outcome.CIRCUIT_OPEN) or says(err, outcome.TOO_MANY_CALLS))
+end
+
+---@param config tripcoil.Config
+---@param err any
+---@return integer
+local function apply_filters(config, err)
+    if config.ignore and matches(config.ignore, err) then
+        return IGNORED
+    elseif config.errors and matches(config.errors, err) then
+        return FAILURE
+    elseif is_rejection(err) then
+        return IGNORED
+    end
+    return config.errors and SUCCESS or FAILURE
+end
+
+---@param breaker tripcoil.Breaker
+---@param err any
+---@return integer
+local function of_error(breaker, err)
+    local ok, verdict = pcall(apply_filters, breaker._config, err)
+    if ok then
+        return verdict
+    end
+    log.raised(breaker.name, "filter", verdict)
+    return FAILURE
+end
+
+--- Takes what `pcall` returned.
+---@param breaker tripcoil.Breaker
+---@param ok boolean
+---@param ... any
+---@return integer outcome
+---@return any err the error that counted, if one did
+---@return boolean? by_error whether one did, since nil can be raised too
+function outcome.of(breaker, ok, ...)
+    local first, second = ...
+    if not ok or (not first and second ~= nil) then
+        local err = second
+        if not ok then
+            err = first
+        end
+        local verdict = of_error(breaker, err)
+        if verdict ~= SUCCESS or not ok then
+            return verdict, err, verdict == FAILURE
+        end
+    end
+
+    local is_failure = breaker._config.is_failure
+    if not is_failure then
+        return SUCCESS
+    end
+    local judged, failed = pcall(is_failure, ...)
+    if not judged then
+        log.raised(breaker.name, "filter", failed)
+    end
+    return (failed or not judged) and FAILURE or SUCCESS
+end
+
+return outcome

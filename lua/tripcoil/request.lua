@@ -1,0 +1,210 @@
+-- Ties permits to the nginx request that took them, so that none outlives it.
+--
+-- When a request ends, lua/ext/request.c gives back the permits of its unfinished calls at once.
+-- That comes before the log phase, which may still record a bare permit, so those wait for `reap`:
+-- it runs when this worker next starts on a request, or from a timer.
+
+local core = require("tripcoil.core")
+local slots = require("tripcoil.slots")
+
+local ngx = rawget(_G, "ngx")
+
+local request = {}
+
+request.available = ngx and ngx.get_phase and ngx.config.subsystem == "http" and core.start_watching() or false
+
+--- The phases that can yield. Only there can a call be cut short.
+request.YIELDING_PHASES = {
+    server_rewrite = true,
+    rewrite = true,
+    access = true,
+    preread = true,
+    content = true,
+    timer = true,
+    ssl_cert = true,
+    ssl_client_hello = true,
+    ssl_session_fetch = true,
+}
+
+if not request.available then
+    return request
+end
+
+local ffi = require("ffi")
+local clear = require("table.clear")
+local get_request = require("resty.core.base").get_request
+
+local REAP_SECONDS = 0.01
+local YIELDING_PHASES = request.YIELDING_PHASES
+local WEAK, WEAK_KEYS = { __mode = "kv" }, { __mode = "k" }
+local address_type = ffi.typeof("uintptr_t")
+
+--- Its tables are weak, so that the collector still finds what a long request has dropped.
+---@class tripcoil.Request
+---@field watch userdata
+---@field address number
+---@field holds boolean whether it has taken a permit that keeps other calls out
+---@field breakers table<userdata, tripcoil.Breaker> by the slots of its calls
+---@field threads table<userdata, thread> by the slots of its calls
+---@field newest userdata[] the slot of its latest call
+---@field permits table<tripcoil.Permit, true>
+---@field proxy tripcoil.Proxy|false what tripcoil.resty keeps
+
+---@type tripcoil.Request[], tripcoil.Request[], table<number, tripcoil.Request>
+local by_id, unused, by_address = {}, {}, {}
+local holding, timer_set = 0, false
+
+---@return number
+local function address()
+    return tonumber(ffi.cast(address_type, get_request()))
+end
+
+---@param ended tripcoil.Request
+---@param outcome integer
+local function release(ended, outcome)
+    if ended.holds then
+        ended.holds, holding = false, holding - 1
+        for slot, breaker in pairs(ended.breakers) do
+            if core.watches(ended.watch, slot) then
+                slots.record(nil, breaker, slot, outcome)
+            end
+        end
+        for permit in pairs(ended.permits) do
+            permit:_settle(outcome)
+        end
+        clear(ended.breakers)
+        clear(ended.threads)
+        clear(ended.newest)
+        clear(ended.permits)
+    end
+    ended.proxy = false
+    unused[#unused + 1] = ended
+end
+
+--- Must not run between a request's cleanup and its log phase.
+---@return nil
+local function reap()
+    local id = core.next_ended(core.context)
+    if id == 0 then
+        return
+    end
+    local ended = by_id[math.abs(id)]
+    if by_address[ended.address] == ended then
+        by_address[ended.address] = nil
+    end
+    release(ended, id < 0 and core.CANCELLED or core.IGNORED)
+    return reap()
+end
+
+local set_timer
+
+---@param premature boolean
+local function on_timer(premature)
+    timer_set = false
+    reap()
+    if holding > 0 and not premature then
+        set_timer()
+    end
+end
+
+-- If nginx has no timer to give, the next request tries again.
+function set_timer()
+    timer_set = timer_set or ngx.timer.at(REAP_SECONDS, on_timer) ~= nil
+end
+
+---@return tripcoil.Request
+local function create()
+    local id = #by_id + 1
+    by_id[id] = {
+        watch = core.watch(id),
+        address = 0,
+        holds = false,
+        breakers = setmetatable({}, WEAK),
+        threads = setmetatable({}, WEAK),
+        newest = setmetatable({}, WEAK),
+        permits = setmetatable({}, WEAK_KEYS),
+        proxy = false,
+    }
+    return by_id[id]
+end
+
+--- The record of the running request, which must not have reached its log phase.
+---@return tripcoil.Request
+function request.current()
+    reap()
+    local key = address()
+    local current = by_address[key]
+    if not current then
+        current = table.remove(unused) or create()
+        if not core.watch_start(current.watch, get_request()) then
+            error("tripcoil: nginx is out of memory", 0)
+        end
+        current.address, by_address[key] = key, current
+    end
+    return current
+end
+
+--- The record at the running request's address, which an earlier request may have left there.
+---@return tripcoil.Request?
+function request.find()
+    return by_address[address()]
+end
+
+---@return tripcoil.Request
+local function holder()
+    local current = request.current()
+    if not current.holds then
+        current.holds, holding = true, holding + 1
+    end
+    set_timer()
+    return current
+end
+
+---@param breaker tripcoil.Breaker
+---@param slot userdata
+function request.watch_call(breaker, slot)
+    if YIELDING_PHASES[ngx.get_phase()] then
+        local current = holder()
+        core.watch_add(current.watch, slot)
+        current.breakers[slot], current.threads[slot], current.newest[1] = breaker, coroutine.running(), slot
+    end
+end
+
+---@param permit tripcoil.Permit
+function request.watch_permit(permit)
+    local phase = ngx.get_phase()
+    if YIELDING_PHASES[phase] or phase == "balancer" then
+        holder().permits[permit] = true
+    end
+end
+
+---@param current tripcoil.Request
+---@param slot userdata
+local function release_if_killed(current, slot)
+    local thread = current.threads[slot]
+    if thread ~= coroutine.running() and core.watches(current.watch, slot) then
+        if not thread or coroutine.status(thread) == "dead" then
+            core.record(slot, core.IGNORED, core.NOW)
+        end
+    end
+end
+
+--- Gives back what ended requests hold, and what this one's latest call holds if its light thread
+--- was killed. nginx tells nobody of a kill, and only that request can see it.
+---@param every_call boolean? look at all of this request's calls, which takes longer
+function request.sweep(every_call)
+    if holding == 0 or not YIELDING_PHASES[ngx.get_phase()] then
+        return
+    end
+    reap()
+    local current = request.find()
+    if current and every_call then
+        for slot in pairs(current.breakers) do
+            release_if_killed(current, slot)
+        end
+    elseif current and current.newest[1] then
+        release_if_killed(current, current.newest[1])
+    end
+end
+
+return request

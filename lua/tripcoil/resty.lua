@@ -1,0 +1,257 @@
+-- Guards `proxy_pass`: admit in the access phase, pick hosts in the balancer, record in the log
+-- phase. Nothing here yields.
+--
+-- What a request was admitted to is kept by the request's address, since an internal redirect
+-- wipes ngx.ctx. Each try is judged by its own entry in $upstream_status.
+
+local breaker = require("tripcoil.breaker")
+local check = require("tripcoil.check")
+local core = require("tripcoil.core")
+local pool = require("tripcoil.pool")
+local request = require("tripcoil.request")
+
+if not request.available then
+    check.fail("tripcoil.resty needs nginx's HTTP Lua module")
+end
+
+local balancer = require("ngx.balancer")
+
+local ngx = ngx
+local var = ngx.var
+
+--- A request's passage through one breaker or pool.
+---@class tripcoil.Passage
+---@field guard tripcoil.Breaker|tripcoil.Pool
+---@field permit tripcoil.Permit? nil if it was rejected
+---@field err string?
+---@field retry_after number?
+---@field first integer the first entry of $upstream_status that may be its own
+---@field last integer? the last one, if the request went on to another upstream
+---@field tried string[]? the hosts of a pool that it was sent to
+---@field next tripcoil.Passage?
+
+---@class tripcoil.Proxy
+---@field connection string with `number`, tells this request from a later one at its address
+---@field number string
+---@field passage tripcoil.Passage? the newest
+
+---@class tripcoil.RecordOptions
+---@field statuses integer[]? the upstream statuses that fail, in place of 5xx and 429
+
+local OPTIONS = { statuses = true }
+local ADMIT_PHASES = { server_rewrite = true, rewrite = true, access = true, content = true }
+local CLIENT_CLOSED_REQUEST, NGX_BUSY = 499, -3
+
+local resty = {}
+
+---@param options tripcoil.RecordOptions?
+---@param what string
+---@return integer[]?
+local function read_statuses(options, what)
+    if options == nil then
+        return nil
+    end
+    check.options(options, OPTIONS, what)
+    local statuses = options.statuses
+    if statuses ~= nil then
+        if type(statuses) ~= "table" or not check.is_list(statuses) then
+            check.fail("statuses must be a list, such as { 502, 503 }")
+        end
+        for _, status in ipairs(statuses) do
+            if type(status) ~= "number" or status % 1 ~= 0 or status < 100 or status > 999 then
+                check.fail("statuses must hold HTTP statuses, not %s", check.show(status))
+            end
+        end
+    end
+    return statuses
+end
+
+--- Counts the tries in $upstream_status, and finds the status of the last one up to `limit`. Commas
+--- part the tries of one upstream and colons part upstreams; a try with no answer is "-" or empty.
+---@param limit integer?
+---@return integer count
+---@return integer? status
+local function tries(limit)
+    local text = var.upstream_status
+    if not text then
+        return 0, nil
+    elseif #text <= 3 and limit ~= 0 then
+        return 1, tonumber(text)
+    end
+    local count, status = 0, nil
+    for entry in (text .. ","):gmatch("([^,:]*)[,:]") do
+        if count == limit then
+            break
+        end
+        count, status = count + 1, tonumber(entry)
+    end
+    return count, status
+end
+
+---@param status integer
+---@param statuses integer[]?
+---@return boolean
+local function fails(status, statuses)
+    if not statuses then
+        return status >= 500 or status == 429
+    end
+    for i = 1, #statuses do
+        if statuses[i] == status then
+            return true
+        end
+    end
+    return false
+end
+
+---@param passage tripcoil.Passage
+---@param statuses integer[]?
+local function settle(passage, statuses)
+    local permit = passage.permit
+    if not permit then
+        return
+    end
+    local count, status = tries(passage.last)
+    if count < passage.first or (permit.host and not passage.tried) then
+        permit:_settle(core.IGNORED)
+    elseif not status or status == CLIENT_CLOSED_REQUEST then
+        permit:_settle(ngx.status == CLIENT_CLOSED_REQUEST and core.CANCELLED or core.IGNORED)
+    elseif fails(status, statuses) then
+        permit:_settle(core.FAILURE, status)
+    else
+        permit:_settle(core.SUCCESS)
+    end
+end
+
+---@param passage tripcoil.Passage?
+---@param guard tripcoil.Breaker|tripcoil.Pool
+---@return tripcoil.Passage?
+local function find(passage, guard)
+    if not passage or passage.guard == guard then
+        return passage
+    end
+    return find(passage.next, guard)
+end
+
+--- The request's passage through `guard`, which is asked only the first time.
+---@param guard tripcoil.Breaker|tripcoil.Pool
+---@param running integer how many of the tries so far belong to it
+---@return tripcoil.Passage
+local function enter(guard, running)
+    local current = request.current()
+    local proxy = current.proxy or { connection = var.connection, number = var.connection_requests }
+    current.proxy = proxy
+    local passage = find(proxy.passage, guard)
+    if passage then
+        return passage
+    end
+
+    -- Whatever has been upstream already is not answerable for the upstream that comes next.
+    local before, earlier = tries() - running, proxy.passage
+    while earlier do
+        if earlier.first <= before then
+            earlier.last = earlier.last or before
+        end
+        earlier = earlier.next
+    end
+
+    local permit, err, retry_after = guard:acquire()
+    passage = {
+        guard = guard,
+        permit = permit,
+        err = err,
+        retry_after = retry_after,
+        first = before + 1,
+        next = proxy.passage,
+    }
+    proxy.passage = passage
+    return passage
+end
+
+--- Admits the request to a breaker, or to the next host of a pool. After an internal redirect it
+--- gives the same answer again.
+---@param guard tripcoil.Breaker|tripcoil.Pool
+---@return true?
+---@return string? err
+---@return number? retry_after
+function resty.admit(guard)
+    if not breaker.is(guard) and not pool.is(guard) then
+        check.fail("admit takes a breaker or a pool, not %s", check.show(guard))
+    elseif not ADMIT_PHASES[ngx.get_phase()] then
+        check.fail("admit belongs in the access phase, not in the %s phase", ngx.get_phase())
+    end
+    local passage = enter(guard, 0)
+    if passage.err then
+        return nil, passage.err, passage.retry_after
+    end
+    return true
+end
+
+--- Answers 503, with a Retry-After if there is a time to give.
+---@param retry_after number?
+function resty.reject(retry_after)
+    if retry_after ~= nil then
+        if type(retry_after) ~= "number" or retry_after - retry_after ~= 0 then
+            check.fail("retry_after must be seconds, not %s", check.show(retry_after))
+        end
+        ngx.header["Retry-After"] = ("%.0f"):format(math.max(1, math.ceil(retry_after)))
+    end
+    return ngx.exit(ngx.HTTP_SERVICE_UNAVAILABLE)
+end
+
+--- Sends this try to a host of the pool, after recording the try before it.
+---@param hosts tripcoil.Pool whose hosts are addresses, such as "10.0.0.1:80"
+---@param options tripcoil.RecordOptions?
+function resty.balance(hosts, options)
+    local statuses = read_statuses(options, "balance")
+    if not pool.is(hosts) then
+        check.fail("balance takes a pool, not %s", check.show(hosts))
+    elseif ngx.get_phase() ~= "balancer" then
+        check.fail("balance belongs in the balancer phase, not in the %s phase", ngx.get_phase())
+    end
+
+    local passage = enter(hosts, 1)
+    if passage.tried then
+        settle(passage, statuses)
+        passage.permit = pool.pick(hosts, passage.tried)
+    end
+    local permit = passage.permit
+    if not permit then
+        -- nginx logs "no live upstreams" and answers 502.
+        return ngx.exit(NGX_BUSY)
+    end
+
+    local ok, err = balancer.set_current_peer(permit.host)
+    if not ok then
+        permit:ignore()
+        check.fail("the host %s must be an IP address with a port: %s", check.show(permit.host), err)
+    end
+    if not balancer.get_last_failure() or not passage.tried then
+        balancer.set_more_tries(#hosts._roster.hosts - 1)
+    end
+    passage.first = tries()
+    passage.last, passage.tried = passage.first, passage.tried or {}
+    table.insert(passage.tried, permit.host)
+end
+
+---@param passage tripcoil.Passage?
+---@param statuses integer[]?
+local function settle_all(passage, statuses)
+    if passage then
+        settle(passage, statuses)
+        return settle_all(passage.next, statuses)
+    end
+end
+
+--- Records how the upstream answered, for everything that this request was admitted to. Does
+--- nothing if it was admitted to none, or has been recorded.
+---@param options tripcoil.RecordOptions?
+function resty.record(options)
+    local statuses = read_statuses(options, "record")
+    local found = request.find()
+    local proxy = found and found.proxy
+    if proxy and proxy.connection == var.connection and proxy.number == var.connection_requests then
+        settle_all(proxy.passage, statuses)
+    end
+end
+
+return resty

@@ -1,0 +1,97 @@
+-- Stores: the files through which processes share breakers.
+
+local breaker = require("tripcoil.breaker")
+local check = require("tripcoil.check")
+local config = require("tripcoil.config")
+local core = require("tripcoil.core")
+
+---@class tripcoil.Store
+---@field package _store userdata
+local Store = { __name = "tripcoil.Store" }
+Store.__index = Store
+
+--- One object for each file, however its path was spelt.
+---@type table<string, tripcoil.Store>
+local by_file = setmetatable({}, { __mode = "v" })
+
+local store = { by_file = by_file }
+
+--- The core takes these as C strings.
+---@param text string
+---@param what string
+local function check_no_zero(text, what)
+    if text:find("\0", 1, true) then
+        check.fail("%s must not hold a zero byte, as %s does", what, check.show(text))
+    end
+end
+
+---@param group any
+---@return string?
+local function group_name(group)
+    if type(group) == "number" and group % 1 == 0 and group >= 0 and group < 2 ^ 32 then
+        return ("%.0f"):format(group)
+    elseif type(group) == "string" then
+        check_no_zero(group, "unix_group")
+        return group
+    elseif group then
+        core.refuse("unix_group", group)
+    end
+end
+
+---@param path string
+---@param settings { capacity: integer?, mode: integer?, unix_group: string|integer|nil }?
+---@return tripcoil.Store
+function store.open(path, settings)
+    check.type(path, "string", "a store's path")
+    check_no_zero(path, "a store's path")
+    settings = settings == nil and {} or settings
+    local native, file = core.store(path, config.native(settings, core.FOR_STORE), group_name(settings.unix_group))
+    local opened = by_file[file] or setmetatable({ _store = native }, Store)
+    by_file[file] = opened
+    return opened
+end
+
+--- Checks all of a breaker's, a group's or a pool's arguments, and only then opens its store.
+---@param name any
+---@param settings any
+---@param scope integer
+---@return tripcoil.Config
+function store.configure(name, settings, scope)
+    check.type(name, "string", "a name")
+    core.check_name(name)
+    settings = settings == nil and {} or settings
+    local native, shown = config.native(settings, scope)
+    local made = config.new(shown, settings)
+    made.native = native
+    if type(made.store) == "string" then
+        made.store = store.open(made.store)
+        shown.store = made.store
+    elseif made.store and getmetatable(made.store) ~= Store then
+        core.refuse("store", made.store)
+    end
+    return made
+end
+
+--- Attaches to a breaker, with the newest settings that it was opened with.
+---@param name string
+---@return tripcoil.Breaker?
+---@return string? err
+function Store:get(name)
+    check.self(self, Store)
+    check.type(name, "string", "a name")
+    local handle, message = core.attach(self._store, name)
+    if not handle then
+        return nil, message
+    end
+    return breaker.adopt(name, handle, config.new(core.attached_settings(handle), { store = self }))
+end
+
+---@return string[] names sorted
+function Store:names()
+    check.self(self, Store)
+    local names = core.names(self._store)
+    table.sort(names)
+    return names
+end
+
+return store

@@ -1,0 +1,49 @@
+# The Lua binding: one rock tree for Lua 5.4 and LuaJIT (as 5.1), and another under the sanitizers.
+
+ROCKSPEC := $(wildcard tripcoil-*.rockspec)
+LUA_SOURCES := $(ROCKSPEC) $(wildcard core/*.[ch] lua/ext/*.[ch] lua/tripcoil/*.lua)
+LUA_C_FILES := $(wildcard lua/ext/*.[ch] tests/lua/*.c)
+LUA_CFLAGS := -g -fPIC -Wall -Wextra -Wpedantic -Wshadow -Werror
+LUA_SANITIZERS := -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all
+
+build/rocks/.ready: lua_flags := -O2
+build/rocks-asan/.ready: lua_flags := -O1 $(LUA_SANITIZERS)
+
+build/rocks/.ready build/rocks-asan/.ready: $(LUA_SOURCES) | system-packages
+	@echo "Installing the tripcoil rock into $(@D), for Lua 5.4 and LuaJIT"
+	@set -e; for version in 5.4 5.1; do \
+		luarocks --lua-version $$version --tree $(@D) make --deps-mode none $(ROCKSPEC) \
+			CC=gcc CFLAGS="$(LUA_CFLAGS) $(lua_flags)" >/dev/null; \
+	done
+	@touch $@
+
+# Bare `busted` would run PUC Lua 5.1. Arguments: the rock tree, the interpreter and its version.
+busted = LUA_PATH="$(CURDIR)/$1/share/lua/$3/?.lua;;" LUA_CPATH="$(CURDIR)/$1/lib/lua/$3/?.so;;" \
+	$2 "$$(command -v busted)" $(BUSTED_FLAGS)
+
+# The interpreters and nginx are not built with ASan, so it is preloaded. LeakSanitizer cannot see
+# into LuaJIT's heap, and would report whatever only that refers to.
+lua_asan = $$(gcc -print-file-name=libasan.so)
+
+.PHONY: build-lua test-lua test-nginx lint-lua sanitize-lua
+
+build-lua: build/rocks/.ready
+
+test-lua: build/rocks/.ready
+	$(call busted,build/rocks,lua5.4,5.4)
+	$(call busted,build/rocks,luajit,5.1)
+
+test-nginx: build/rocks/.ready $(VENV)/.ready
+	$(VENV)/bin/pytest tests/nginx
+
+sanitize-lua: build/rocks-asan/.ready $(VENV)/.ready
+	$(call busted,build/rocks-asan,LD_PRELOAD=$(lua_asan) lua5.4,5.4) --exclude-tags=build
+	$(call busted,build/rocks-asan,LD_PRELOAD=$(lua_asan) ASAN_OPTIONS=detect_leaks=0 luajit,5.1) \
+		--exclude-tags=build
+	TRIPCOIL_ROCKS=build/rocks-asan TRIPCOIL_PRELOAD=$(lua_asan) $(VENV)/bin/pytest tests/nginx
+
+lint-lua: | system-packages
+	luacheck --quiet .
+	clang-format --dry-run --Werror $(LUA_C_FILES)
+	printf '%s\n' $(filter %.c,$(LUA_C_FILES)) | xargs -P2 -I{} \
+		clang-tidy --quiet {} -- -std=gnu11 -Icore $$(pkg-config --cflags lua5.4)
