@@ -1,0 +1,221 @@
+/* `with breaker`: finding at __exit__ the permit that __enter__ gave out.
+ *
+ * A `with` statement enters and exits from one frame, even if it is a generator's and moves between
+ * threads. An ExitStack uses two frames, but one task or thread, and each of those has a
+ * contextvars.Context of its own, under asyncio, trio and gevent alike. So the running blocks are
+ * hashed by both, and an exit costs the same however many there are. A permit owns its two keys,
+ * which keeps their addresses from being used again. */
+#include "binding.h"
+
+enum { FIRST_SIZE = 4, IDLE_SIZE_MAX = 64 };
+
+static Permit **chain(const Blocks *blocks, BlockIndex by, const PyObject *key)
+{
+    uint64_t hash = ((uint64_t)(uintptr_t)key * 0x9E3779B97F4A7C15u) >> 32;
+    return &blocks->buckets[by * blocks->size + (hash & (blocks->size - 1))];
+}
+
+static void insert(Blocks *blocks, Permit *permit)
+{
+    for (BlockIndex by = 0; by < INDEXES; by++) {
+        Permit **head = chain(blocks, by, permit->index[by].key);
+        permit->index[by].next = *head;
+        permit->index[by].link = head;
+        if (*head)
+            (*head)->index[by].link = &permit->index[by].next;
+        *head = permit;
+    }
+}
+
+static void extract(Blocks *blocks, Permit *permit)
+{
+    for (BlockIndex by = 0; by < INDEXES; by++) {
+        Permit *next = permit->index[by].next;
+        *permit->index[by].link = next;
+        if (next)
+            next->index[by].link = permit->index[by].link;
+    }
+    if (--blocks->count == 0 && blocks->size > IDLE_SIZE_MAX) {
+        PyMem_Free(blocks->buckets);
+        *blocks = (Blocks){0};
+    }
+}
+
+static bool grow(Blocks *blocks)
+{
+    Blocks old = *blocks;
+    size_t size = old.size ? 2 * old.size : FIRST_SIZE;
+    Permit **buckets = PyMem_Calloc(INDEXES * size, sizeof(Permit *));
+    if (!buckets)
+        return false;
+    blocks->buckets = buckets;
+    blocks->size = size;
+    for (size_t i = 0; i < old.size; i++) {
+        for (Permit *permit = old.buckets[i], *next; permit; permit = next) {
+            next = permit->index[BY_FRAME].next;
+            insert(blocks, permit);
+        }
+    }
+    PyMem_Free(old.buckets);
+    return true;
+}
+
+/* Borrowed. No function gives the current context itself, only copies of it, and a thread has none
+ * until something asks. */
+static PyObject *current_context(void)
+{
+    PyThreadState *thread = PyThreadState_Get();
+    if (UNLIKELY(!thread->context))
+        Py_XDECREF(PyContext_CopyCurrent());
+    return thread->context;
+}
+
+PyObject *blocks_enter(Breaker *breaker, PyObject *Py_UNUSED(unused))
+{
+    PyObject *context = current_context();
+    Permit *permit = context ? permit_begin(breaker) : NULL;
+    if (!permit)
+        return NULL;
+    permit->index[BY_FRAME].key = Py_XNewRef(PyEval_GetFrame());
+    permit->index[BY_CONTEXT].key = Py_NewRef(context);
+
+    Blocks *blocks = &breaker->blocks;
+    bool room;
+    Py_BEGIN_CRITICAL_SECTION(breaker);
+    room = blocks->count < blocks->size || grow(blocks);
+    if (room) {
+        permit->order = blocks->entered++;
+        blocks->count++;
+        insert(blocks, (Permit *)Py_NewRef(permit));
+    }
+    Py_END_CRITICAL_SECTION();
+    if (room)
+        return (PyObject *)permit;
+    Py_DECREF(permit);
+    return PyErr_NoMemory();
+}
+
+/* Whether the frame that entered has returned, as ExitStack.enter_context's has. The interpreter
+ * owns a reference to every frame that is running or suspended. */
+static bool is_orphan(const Permit *permit)
+{
+    PyObject *frame = permit->index[BY_FRAME].key;
+    return !frame || Py_REFCNT(frame) == 1;
+}
+
+static Permit *newer(Permit *best, Permit *permit)
+{
+    return !best || permit->order > best->order ? permit : best;
+}
+
+static Permit *newest(const Blocks *blocks, BlockIndex by, const PyObject *key, bool orphans_only)
+{
+    Permit *best = NULL;
+    if (!key || !blocks->count)
+        return NULL;
+    for (Permit *permit = *chain(blocks, by, key); permit; permit = permit->index[by].next) {
+        if (permit->index[by].key == key && (!orphans_only || is_orphan(permit)))
+            best = newer(best, permit);
+    }
+    return best;
+}
+
+/* The newest block that a function called from `caller` entered and left running. */
+static Permit *newest_under(const Blocks *blocks, const PyObject *caller)
+{
+    Permit *best = NULL;
+    for (size_t i = 0; i < blocks->size; i++) {
+        for (Permit *permit = blocks->buckets[i]; permit; permit = permit->index[BY_FRAME].next) {
+            PyFrameObject *frame = (PyFrameObject *)permit->index[BY_FRAME].key;
+            PyFrameObject *back = frame && is_orphan(permit) ? PyFrame_GetBack(frame) : NULL;
+            if ((PyObject *)back == caller)
+                best = newer(best, permit);
+            Py_XDECREF(back);
+        }
+    }
+    return best;
+}
+
+/* An ExitStack inside a generator may be resumed in another context, as in a FastAPI dependency.
+ * Then the generator's frame, further up this stack, is what the entry and the exit share. */
+static Permit *take_from_generator(Breaker *breaker, PyFrameObject *top)
+{
+    Permit *permit = NULL;
+    PyFrameObject *frame = (PyFrameObject *)Py_XNewRef(top);
+    while (frame && !permit) {
+        PyObject *generator = PyFrame_GetGenerator(frame);
+        if (generator) {
+            Py_BEGIN_CRITICAL_SECTION(breaker);
+            permit = newest_under(&breaker->blocks, (PyObject *)frame);
+            if (permit)
+                extract(&breaker->blocks, permit);
+            Py_END_CRITICAL_SECTION();
+            Py_DECREF(generator);
+        }
+        Py_SETREF(frame, PyFrame_GetBack(frame));
+    }
+    Py_XDECREF(frame);
+    PyErr_Clear(); /* out of memory for a frame object: the search just ends */
+    return permit;
+}
+
+static Permit *take(Breaker *breaker)
+{
+    Blocks *blocks = &breaker->blocks;
+    PyFrameObject *frame = PyEval_GetFrame();
+    Permit *permit;
+    Py_BEGIN_CRITICAL_SECTION(breaker);
+    permit = newest(blocks, BY_FRAME, (PyObject *)frame, false);
+    if (UNLIKELY(!permit)) {
+        /* A frame that is still there, such as a suspended generator's, will exit by itself. */
+        const PyObject *context = PyThreadState_Get()->context;
+        permit = newest(blocks, BY_CONTEXT, context, true);
+        if (!permit)
+            permit = newest(blocks, BY_CONTEXT, context, false);
+    }
+    if (permit)
+        extract(blocks, permit);
+    Py_END_CRITICAL_SECTION();
+    return permit ? permit : take_from_generator(breaker, frame);
+}
+
+PyObject *blocks_exit(Breaker *breaker, PyObject *const *args, Py_ssize_t count)
+{
+    PyObject *error = exit_error(args, count);
+    if (!error)
+        return NULL;
+    Permit *permit = take(breaker);
+    if (!permit) {
+        events_warn(breaker, "was exited by a task or thread that did not enter it, so nothing was "
+                             "recorded; use `with breaker.acquire()` there");
+        Py_RETURN_NONE;
+    }
+    permit_finish(permit, error);
+    /* The frame may hold the permit in a variable. */
+    Py_CLEAR(permit->index[BY_FRAME].key);
+    Py_CLEAR(permit->index[BY_CONTEXT].key);
+    Py_DECREF(permit);
+    Py_RETURN_NONE;
+}
+
+int blocks_traverse(const Blocks *blocks, visitproc visit, void *arg)
+{
+    for (size_t i = 0; i < blocks->size; i++) {
+        for (Permit *permit = blocks->buckets[i]; permit; permit = permit->index[BY_FRAME].next)
+            Py_VISIT(permit);
+    }
+    return 0;
+}
+
+void blocks_clear(Blocks *blocks)
+{
+    Blocks old = *blocks;
+    *blocks = (Blocks){0};
+    for (size_t i = 0; i < old.size; i++) {
+        for (Permit *permit = old.buckets[i], *next; permit; permit = next) {
+            next = permit->index[BY_FRAME].next;
+            Py_DECREF(permit);
+        }
+    }
+    PyMem_Free(old.buckets);
+}

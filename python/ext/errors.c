@@ -1,0 +1,60 @@
+/* The core's errors as exceptions, and setting an exception aside while other code runs. */
+#include "binding.h"
+
+PyObject *error_from_core(const Module *module, const tc_error *error)
+{
+    PyObject *type = module->imports[PY_STORE_ERROR];
+    switch (error->kind) {
+    case TC_ERROR_MEMORY:
+        return PyErr_NoMemory();
+    case TC_ERROR_SYSTEM: {
+        /* OSError picks the subclass that goes with the number. */
+        PyObject *raised =
+            PyObject_CallFunction(PyExc_OSError, "is", error->number, error->message);
+        if (raised) {
+            PyErr_SetObject((PyObject *)Py_TYPE(raised), raised);
+            Py_DECREF(raised);
+        }
+        return NULL;
+    }
+    case TC_ERROR_TYPE:
+        type = PyExc_TypeError;
+        break;
+    case TC_ERROR_VALUE:
+        type = PyExc_ValueError;
+        break;
+    case TC_ERROR_MISSING:
+        type = PyExc_KeyError;
+        break;
+    case TC_ERROR_FORMAT:
+    case TC_ERROR_FULL:
+        break;
+    }
+    return PyErr_Format(type, "%s", error->message);
+}
+
+PyObject *error_take(void)
+{
+#if PY_VERSION_HEX >= 0x030C0000
+    return PyErr_GetRaisedException();
+#else
+    PyObject *type, *error, *traceback;
+    PyErr_Fetch(&type, &error, &traceback);
+    PyErr_NormalizeException(&type, &error, &traceback);
+    if (traceback)
+        PyException_SetTraceback(error, traceback);
+    Py_XDECREF(type);
+    Py_XDECREF(traceback);
+    return error;
+#endif
+}
+
+PyObject *error_raise(PyObject *error)
+{
+#if PY_VERSION_HEX >= 0x030C0000
+    PyErr_SetRaisedException(error);
+#else
+    PyErr_Restore(Py_NewRef(Py_TYPE(error)), error, PyException_GetTraceback(error));
+#endif
+    return NULL;
+}

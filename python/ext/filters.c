@@ -1,0 +1,138 @@
+/* What a result or an exception counts as, by the settings errors, ignore and is_failure. */
+#include "binding.h"
+
+static int flatten_into(const Module *module, tc_setting setting, PyObject *filter, PyObject *list)
+{
+    /* Any other class is callable, but as a predicate it would match everything or raise. */
+    bool is_class = PyType_Check(filter);
+    if (is_class ? PyExceptionClass_Check(filter) : PyCallable_Check(filter))
+        return PyList_Append(list, filter);
+    bool is_iterable = Py_TYPE(filter)->tp_iter || PySequence_Check(filter);
+    if (is_class || !is_iterable || PyUnicode_Check(filter) || PyBytes_Check(filter))
+        return setting_refuse(module, setting, filter);
+
+    PyObject *entries = PySequence_Tuple(filter);
+    if (!entries)
+        return -1;
+    int status = -1;
+    if (!Py_EnterRecursiveCall(" while reading a filter")) {
+        status = 0;
+        for (Py_ssize_t i = 0; status == 0 && i < PyTuple_GET_SIZE(entries); i++)
+            status = flatten_into(module, setting, PyTuple_GET_ITEM(entries, i), list);
+        Py_LeaveRecursiveCall();
+    }
+    Py_DECREF(entries);
+    return status;
+}
+
+PyObject *filter_flatten(const Module *module, tc_setting setting, PyObject *filter)
+{
+    PyObject *list = PyList_New(0);
+    if (!list)
+        return NULL;
+    PyObject *flat = flatten_into(module, setting, filter, list) < 0 ? NULL : PyList_AsTuple(list);
+    Py_DECREF(list);
+    return flat;
+}
+
+/* Returns the predicate's answer, or -1 after reporting that it raised. */
+static int ask(PyObject *predicate, PyObject *value)
+{
+    PyObject *answer = PyObject_CallOneArg(predicate, value);
+    int truth = answer ? PyObject_IsTrue(answer) : -1;
+    if (truth < 0)
+        PyErr_WriteUnraisable(predicate);
+    Py_XDECREF(answer);
+    return truth;
+}
+
+/* Predicates see only ordinary errors, so that none has to allow for a cancellation. */
+static int matches(PyObject *filter, PyObject *error, bool ordinary)
+{
+    int found = 0;
+    for (Py_ssize_t i = 0; filter && !found && i < PyTuple_GET_SIZE(filter); i++) {
+        PyObject *entry = PyTuple_GET_ITEM(filter, i);
+        if (PyType_Check(entry))
+            found = PyErr_GivenExceptionMatches(error, entry);
+        else if (ordinary)
+            found = ask(entry, error);
+    }
+    return found;
+}
+
+/* Whether the filter has a class of `error` that derives from `base` and is no catch-all. */
+static bool names(PyObject *filter, PyObject *error, PyObject *base)
+{
+    for (Py_ssize_t i = 0; filter && i < PyTuple_GET_SIZE(filter); i++) {
+        PyObject *entry = PyTuple_GET_ITEM(filter, i);
+        if (PyType_Check(entry) && entry != PyExc_Exception && entry != PyExc_BaseException &&
+            PyErr_GivenExceptionMatches(entry, base) && PyErr_GivenExceptionMatches(error, entry))
+            return true;
+    }
+    return false;
+}
+
+static tc_outcome outcome_of_rejection(Breaker *breaker, PyObject *error)
+{
+    if (!names(breaker->objects.errors, error, breaker->module->imports[PY_REJECTED_ERROR]) ||
+        matches(breaker->objects.ignore, error, true) > 0)
+        return TC_IGNORED;
+    /* A breaker's own rejections never enter its window, not even from a nested call. */
+    PyObject *name = PyObject_GetAttrString(error, "name");
+    int own = name ? PyObject_RichCompareBool(name, breaker->name, Py_EQ) : -1;
+    if (own < 0)
+        PyErr_WriteUnraisable(error);
+    Py_XDECREF(name);
+    return own > 0 ? TC_IGNORED : TC_FAILURE;
+}
+
+/* A group counts as its gravest leaf, unless a filter names the group itself. */
+static tc_outcome outcome_of_group(Breaker *breaker, PyObject *group)
+{
+    static const int gravity[] = {
+        [TC_IGNORED] = 0, [TC_SUCCESS] = 1, [TC_CANCELLED] = 2, [TC_FAILURE] = 3};
+    if (names(breaker->objects.ignore, group, PyExc_BaseException))
+        return TC_IGNORED;
+    if (names(breaker->objects.errors, group, PyExc_BaseException))
+        return TC_FAILURE;
+
+    PyObject *attribute = PyObject_GetAttrString(group, "exceptions");
+    PyObject *leaves = attribute ? PySequence_Tuple(attribute) : NULL;
+    Py_XDECREF(attribute);
+    if (!leaves || Py_EnterRecursiveCall(" while reading an exception group")) {
+        PyErr_WriteUnraisable((PyObject *)breaker);
+        Py_XDECREF(leaves);
+        return TC_FAILURE;
+    }
+    tc_outcome gravest = TC_IGNORED;
+    for (Py_ssize_t i = 0; gravest != TC_FAILURE && i < PyTuple_GET_SIZE(leaves); i++) {
+        tc_outcome outcome = outcome_of_error(breaker, PyTuple_GET_ITEM(leaves, i));
+        if (gravity[outcome] > gravity[gravest])
+            gravest = outcome;
+    }
+    Py_LeaveRecursiveCall();
+    Py_DECREF(leaves);
+    return gravest;
+}
+
+tc_outcome outcome_of_error(Breaker *breaker, PyObject *error)
+{
+    if (PyErr_GivenExceptionMatches(error, PyExc_BaseExceptionGroup))
+        return outcome_of_group(breaker, error);
+    if (PyErr_GivenExceptionMatches(error, breaker->module->imports[PY_REJECTED_ERROR]))
+        return outcome_of_rejection(breaker, error);
+
+    bool ordinary = PyErr_GivenExceptionMatches(error, PyExc_Exception);
+    int ignored = matches(breaker->objects.ignore, error, ordinary);
+    if (ignored)
+        return ignored > 0 ? TC_IGNORED : TC_FAILURE;
+    if (breaker->objects.errors ? matches(breaker->objects.errors, error, ordinary) : ordinary)
+        return TC_FAILURE;
+    return ordinary ? TC_SUCCESS : TC_CANCELLED;
+}
+
+tc_outcome outcome_of_result(Breaker *breaker, PyObject *result)
+{
+    PyObject *is_failure = breaker->objects.is_failure;
+    return is_failure && ask(is_failure, result) ? TC_FAILURE : TC_SUCCESS;
+}

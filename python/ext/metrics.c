@@ -1,0 +1,100 @@
+/* The core's metrics, for the exporters and the command line. */
+#include "binding.h"
+
+PyObject *metrics_table(void)
+{
+    PyObject *table = PyTuple_New(TC_METRICS);
+    for (int i = 0; table && i < TC_METRICS; i++) {
+        const tc_metric *metric = &tc_metrics[i];
+        PyObject *row = Py_BuildValue("sszO", metric->name, metric->help, metric->label,
+                                      metric->counter ? Py_True : Py_False);
+        if (row)
+            PyTuple_SET_ITEM(table, i, row);
+        else
+            Py_CLEAR(table);
+    }
+    return table;
+}
+
+typedef PyObject *Reader(const Module *module, tc_breaker *const *handles, const double *now,
+                         size_t count);
+
+static PyObject *read_samples(const Module *module, tc_breaker *const *handles, const double *now,
+                              size_t count)
+{
+    tc_error error;
+    size_t length;
+    tc_sample *samples = tc_metrics_read(handles, now, count, &length, &error);
+    if (!samples)
+        return error_from_core(module, &error);
+    PyObject *list = PyList_New(0);
+    for (size_t i = 0; list && i < length; i++) {
+        const tc_sample *sample = &samples[i];
+        PyObject *row =
+            Py_BuildValue("ss#zd", sample->metric->name, sample->breaker,
+                          (Py_ssize_t)sample->breaker_length, sample->label_value, sample->value);
+        if (!row || PyList_Append(list, row) < 0)
+            Py_CLEAR(list);
+        Py_XDECREF(row);
+    }
+    free(samples);
+    return list;
+}
+
+static PyObject *read_text(const Module *module, tc_breaker *const *handles, const double *now,
+                           size_t count)
+{
+    tc_error error;
+    size_t length;
+    char *text = tc_metrics_text(handles, now, count, &length, &error);
+    if (!text)
+        return error_from_core(module, &error);
+    PyObject *result = PyUnicode_FromStringAndSize(text, (Py_ssize_t)length);
+    free(text);
+    return result;
+}
+
+static int gather(const Module *module, PyObject *breakers, tc_breaker **handles, double *now)
+{
+    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(breakers); i++) {
+        Breaker *breaker = (Breaker *)PyTuple_GET_ITEM(breakers, i);
+        if (!Py_IS_TYPE(breaker, module->types[TYPE_BREAKER])) {
+            PyErr_Format(PyExc_TypeError, "expected a Breaker, not %.120R", breaker);
+            return -1;
+        }
+        handles[i] = breaker->handle;
+        if (clock_read(breaker->objects.clock, &now[i]) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static PyObject *read_with(Reader *reader, PyObject *owner, PyObject *iterable)
+{
+    const Module *module = PyModule_GetState(owner);
+    PyObject *breakers = PySequence_Tuple(iterable);
+    if (!breakers)
+        return NULL;
+    size_t count = (size_t)PyTuple_GET_SIZE(breakers);
+    tc_breaker **handles = PyMem_Calloc(count, sizeof(tc_breaker *));
+    double *now = PyMem_Calloc(count, sizeof(double));
+    PyObject *result = NULL;
+    if (!handles || !now)
+        PyErr_NoMemory();
+    else if (gather(module, breakers, handles, now) == 0)
+        result = reader(module, handles, now, count);
+    PyMem_Free(now);
+    PyMem_Free(handles);
+    Py_DECREF(breakers);
+    return result;
+}
+
+PyObject *metrics_read(PyObject *owner, PyObject *breakers)
+{
+    return read_with(read_samples, owner, breakers);
+}
+
+PyObject *metrics_text(PyObject *owner, PyObject *breakers)
+{
+    return read_with(read_text, owner, breakers);
+}

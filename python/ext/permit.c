@@ -1,0 +1,301 @@
+/* Permit: an admitted call as an object, for acquire(), `with` blocks and the Python shims. */
+#include "binding.h"
+
+Permit *permit_new(Breaker *breaker, Call *call)
+{
+    Permit *self = PyObject_GC_New(Permit, breaker->module->types[TYPE_PERMIT]);
+    if (!self) {
+        call_abandon(breaker, call);
+        return NULL;
+    }
+    self->breaker = (Breaker *)Py_NewRef(breaker);
+    self->call = *call;
+    self->tracking = self->decided = false;
+    self->delay = 0;
+    self->error = self->index[BY_FRAME].key = self->index[BY_CONTEXT].key = NULL;
+    PyObject_GC_Track(self);
+    return self;
+}
+
+Permit *permit_acquire(Breaker *breaker)
+{
+    Call call;
+    PyObject *rejection;
+    int refused = call_admit(breaker, &call, &rejection);
+    if (refused > 0)
+        rejection_raise(rejection);
+    return refused ? NULL : permit_new(breaker, &call);
+}
+
+Permit *permit_begin(Breaker *breaker)
+{
+    Permit *self = permit_acquire(breaker);
+    if (!self)
+        return NULL;
+    self->tracking = true;
+    if (UNLIKELY(self->call.permit.flags & TC_PERMIT_PROBE) && loan_begin(breaker, &self->call) < 0)
+        Py_CLEAR(self);
+    return self;
+}
+
+/* Records the verdict, or `outcome` if there is none. The call moves out first, so that of all the
+ * threads and listeners that may report this permit, one records it. Returns whether a fallback may
+ * replace `error`. */
+static bool settle(Permit *self, tc_outcome outcome, PyObject *error)
+{
+    Call call;
+    PyObject *cause;
+    Py_BEGIN_CRITICAL_SECTION(self);
+    call = self->call;
+    self->call.permit.flags = 0;
+    self->call.loan = NULL;
+    if (!self->decided)
+        self->verdict = outcome;
+    self->decided = true;
+    cause = self->error;
+    self->error = NULL;
+    Py_END_CRITICAL_SECTION();
+    call_record(self->breaker, &call, self->verdict, self->delay, cause ? cause : error);
+    Py_XDECREF(cause);
+    return error && call_may_fall_back(&call, self->verdict, error);
+}
+
+static PyObject *decide(Permit *self, tc_outcome verdict, double delay, PyObject *error)
+{
+    bool due = false;
+    Py_BEGIN_CRITICAL_SECTION(self);
+    if (!self->decided) {
+        self->decided = true;
+        self->verdict = verdict;
+        self->delay = delay;
+        self->error = Py_XNewRef(error);
+        due = !self->tracking;
+    }
+    Py_END_CRITICAL_SECTION();
+    if (due)
+        settle(self, verdict, NULL);
+    Py_RETURN_NONE;
+}
+
+/* Filters are the user's code, and are not asked about a call that has its verdict. */
+static tc_outcome judge(Permit *self, PyObject *error)
+{
+    bool decided;
+    Py_BEGIN_CRITICAL_SECTION(self);
+    decided = self->decided;
+    Py_END_CRITICAL_SECTION();
+    return decided ? TC_IGNORED : outcome_of_error(self->breaker, error);
+}
+
+/* `error` is an exception or None. Returns whether a fallback may replace it. */
+bool permit_finish(Permit *self, PyObject *error)
+{
+    if (error == Py_None)
+        return settle(self, TC_SUCCESS, NULL);
+    return settle(self, judge(self, error), error);
+}
+
+static PyObject *checked_error(PyObject *error)
+{
+    if (error == Py_None || PyExceptionInstance_Check(error))
+        return error;
+    return PyErr_Format(PyExc_TypeError, "expected an exception or None, not %.120R", error);
+}
+
+PyObject *exit_error(PyObject *const *args, Py_ssize_t count)
+{
+    if (count != 3)
+        return PyErr_Format(PyExc_TypeError, "__exit__ takes 3 arguments, not %zd", count);
+    return checked_error(args[1]);
+}
+
+static PyObject *permit_succeed(Permit *self, PyObject *Py_UNUSED(unused))
+{
+    return decide(self, TC_SUCCESS, 0, NULL);
+}
+
+static PyObject *permit_fail(Permit *self, PyObject *Py_UNUSED(unused))
+{
+    return decide(self, TC_FAILURE, 0, NULL);
+}
+
+static PyObject *permit_ignore(Permit *self, PyObject *Py_UNUSED(unused))
+{
+    return decide(self, TC_IGNORED, 0, NULL);
+}
+
+static PyObject *permit_cancel(Permit *self, PyObject *Py_UNUSED(unused))
+{
+    return decide(self, TC_CANCELLED, 0, NULL);
+}
+
+static PyObject *permit_record(Permit *self, PyObject *error)
+{
+    if (!checked_error(error))
+        return NULL;
+    if (error == Py_None)
+        return decide(self, TC_SUCCESS, 0, NULL);
+    return decide(self, judge(self, error), 0, error);
+}
+
+static PyObject *permit_fail_with(Permit *self, PyObject *args, PyObject *kwargs)
+{
+    static char *names[] = {"error", "retry_after", NULL};
+    PyObject *error = Py_None;
+    double delay = 0;
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "|Od:_fail", names, &error, &delay) ||
+        !checked_error(error))
+        return NULL;
+    return decide(self, TC_FAILURE, delay, error == Py_None ? NULL : error);
+}
+
+static PyObject *permit_answered(Permit *self, PyObject *Py_UNUSED(unused))
+{
+    double now;
+    if (clock_read(self->breaker->objects.clock, &now) < 0) {
+        PyErr_WriteUnraisable(self->breaker->objects.clock);
+        Py_RETURN_NONE;
+    }
+    Py_BEGIN_CRITICAL_SECTION(self);
+    tc_answered(self->breaker->handle, &self->call.permit, now);
+    Py_END_CRITICAL_SECTION();
+    Py_RETURN_NONE;
+}
+
+static PyObject *permit_lend(Permit *self, PyObject *Py_UNUSED(unused))
+{
+    int status;
+    Py_BEGIN_CRITICAL_SECTION(self);
+    status = loan_begin(self->breaker, &self->call);
+    Py_END_CRITICAL_SECTION();
+    return status < 0 ? NULL : Py_NewRef(Py_None);
+}
+
+static PyObject *permit_unlend(Permit *self, PyObject *Py_UNUSED(unused))
+{
+    Py_BEGIN_CRITICAL_SECTION(self);
+    if (self->call.loan)
+        loan_end(self->breaker, &self->call);
+    Py_END_CRITICAL_SECTION();
+    Py_RETURN_NONE;
+}
+
+static PyObject *permit_returned(Permit *self, PyObject *result)
+{
+    settle(self, outcome_of_result(self->breaker, result), NULL);
+    return Py_NewRef(result);
+}
+
+static PyObject *permit_raised(Permit *self, PyObject *error)
+{
+    return checked_error(error) ? PyBool_FromLong(permit_finish(self, error)) : NULL;
+}
+
+static PyObject *permit_enter(Permit *self, PyObject *Py_UNUSED(unused))
+{
+    int status = -1;
+    Py_BEGIN_CRITICAL_SECTION(self);
+    if (self->tracking) {
+        PyErr_SetString(PyExc_RuntimeError, "a permit is good for one block: acquire another");
+    } else {
+        self->tracking = true;
+        status = loan_begin(self->breaker, &self->call);
+    }
+    Py_END_CRITICAL_SECTION();
+    return status < 0 ? NULL : Py_NewRef(self);
+}
+
+static PyObject *permit_exit(Permit *self, PyObject *const *args, Py_ssize_t count)
+{
+    PyObject *error = exit_error(args, count);
+    if (!error)
+        return NULL;
+    permit_finish(self, error);
+    Py_RETURN_NONE;
+}
+
+static PyObject *permit_aenter(Permit *self, PyObject *unused)
+{
+    return ready_new(self->breaker->module, permit_enter(self, unused));
+}
+
+static PyObject *permit_aexit(Permit *self, PyObject *const *args, Py_ssize_t count)
+{
+    return ready_new(self->breaker->module, permit_exit(self, args, count));
+}
+
+static PyObject *permit_host(Permit *self, void *Py_UNUSED(closure))
+{
+    if (tc_breaker_settings(self->breaker->handle)->scope != TC_FOR_POOL || !self->breaker->key)
+        return PyErr_Format(PyExc_AttributeError, "only a pool's permit has a host");
+    return Py_NewRef(self->breaker->key);
+}
+
+static int permit_traverse(Permit *self, visitproc visit, void *arg)
+{
+    Py_VISIT(Py_TYPE(self));
+    Py_VISIT(self->breaker);
+    Py_VISIT(self->error);
+    Py_VISIT(self->index[BY_FRAME].key);
+    Py_VISIT(self->index[BY_CONTEXT].key);
+    return 0;
+}
+
+static void permit_dealloc(Permit *self)
+{
+    PyObject_GC_UnTrack(self);
+    if (UNLIKELY(self->call.permit.flags || self->call.loan))
+        call_abandon(self->breaker, &self->call);
+    Py_XDECREF(self->error);
+    Py_XDECREF(self->index[BY_FRAME].key);
+    Py_XDECREF(self->index[BY_CONTEXT].key);
+    Py_DECREF(self->breaker);
+    object_free(self);
+}
+
+static PyMethodDef permit_methods[] = {
+    {"succeed", METHOD(permit_succeed), METH_NOARGS,
+     "succeed($self, /)\n--\n\nCount the call as a success."},
+    {"fail", METHOD(permit_fail), METH_NOARGS,
+     "fail($self, /)\n--\n\nCount the call as a failure."},
+    {"ignore", METHOD(permit_ignore), METH_NOARGS,
+     "ignore($self, /)\n--\n\nCount the call as nothing."},
+    {"record", METHOD(permit_record), METH_O,
+     "record($self, error, /)\n--\n\n"
+     "Count the call as the filters judge this exception, or as a success for None."},
+    {"__enter__", METHOD(permit_enter), METH_NOARGS, NULL},
+    {"__exit__", METHOD(permit_exit), METH_FASTCALL, NULL},
+    {"__aenter__", METHOD(permit_aenter), METH_NOARGS, NULL},
+    {"__aexit__", METHOD(permit_aexit), METH_FASTCALL, NULL},
+    {"_fail", METHOD(permit_fail_with), METH_VARARGS | METH_KEYWORDS, NULL},
+    {"_cancel", METHOD(permit_cancel), METH_NOARGS, NULL},
+    {"_answered", METHOD(permit_answered), METH_NOARGS, NULL},
+    {"_lend", METHOD(permit_lend), METH_NOARGS, NULL},
+    {"_unlend", METHOD(permit_unlend), METH_NOARGS, NULL},
+    {"_returned", METHOD(permit_returned), METH_O, NULL},
+    {"_raised", METHOD(permit_raised), METH_O, NULL},
+    {0},
+};
+
+static PyGetSetDef permit_getset[] = {
+    {"host", (getter)permit_host, NULL, "The host that a pool picked for this call.", NULL},
+    {0},
+};
+
+/* No tp_clear: a cycle through a permit also runs through its breaker's blocks or listeners, or
+ * through an exception, and those clear themselves. */
+static PyType_Slot permit_slots[] = {
+    {Py_tp_doc, "One admitted call. Its first verdict stands; dropped, it counts as nothing."},
+    {Py_tp_methods, permit_methods},
+    {Py_tp_getset, permit_getset},
+    {Py_tp_traverse, permit_traverse},
+    {Py_tp_dealloc, permit_dealloc},
+    {0},
+};
+
+PyType_Spec permit_spec = {
+    .name = "tripcoil.Permit",
+    .basicsize = sizeof(Permit),
+    .flags = INTERNAL_TYPE | Py_TPFLAGS_HAVE_GC,
+    .slots = permit_slots,
+};

@@ -1,0 +1,123 @@
+/* Rotation: the core's pool over one fixed list of hosts. A Pool swaps it to change its hosts. */
+#include "binding.h"
+
+/* Fixed. */
+typedef struct {
+    PyObject_HEAD tc_pool *handle;
+    PyObject *members; /* a tuple of at least one Breaker, all with one clock */
+} Rotation;
+
+static Breaker *member(const Rotation *self, size_t index)
+{
+    return (Breaker *)PyTuple_GET_ITEM(self->members, (Py_ssize_t)index);
+}
+
+static tc_pool *pool_new(const Module *module, const Family *family, PyObject *members)
+{
+    size_t count = (size_t)PyTuple_GET_SIZE(members);
+    tc_breaker **handles = PyMem_Calloc(count, sizeof(tc_breaker *));
+    if (!handles)
+        return (tc_pool *)PyErr_NoMemory();
+    for (size_t i = 0; i < count; i++) {
+        Breaker *breaker = (Breaker *)PyTuple_GET_ITEM(members, (Py_ssize_t)i);
+        if (!Py_IS_TYPE(breaker, module->types[TYPE_BREAKER])) {
+            PyMem_Free(handles);
+            return (tc_pool *)PyErr_Format(PyExc_TypeError, "expected a Breaker: %.120R", breaker);
+        }
+        handles[i] = breaker->handle;
+    }
+    tc_error error;
+    tc_pool *pool = tc_pool_new(handles, count, &family->settings, &error);
+    PyMem_Free(handles);
+    return pool ? pool : (tc_pool *)error_from_core(module, &error);
+}
+
+static PyObject *rotation_new(PyTypeObject *type, PyObject *args, PyObject *kwargs)
+{
+    static char *names[] = {"family", "members", NULL};
+    const Module *module = PyType_GetModuleState(type);
+    PyObject *family, *members;
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "O!O!:Rotation", names,
+                                     module->types[TYPE_FAMILY], &family, &PyTuple_Type, &members))
+        return NULL;
+    tc_pool *handle = pool_new(module, (Family *)family, members);
+    if (!handle)
+        return NULL;
+    Rotation *self = (Rotation *)PyType_GenericAlloc(type, 0);
+    if (!self) {
+        tc_pool_free(handle);
+        return NULL;
+    }
+    self->handle = handle;
+    self->members = Py_NewRef(members);
+    return (PyObject *)self;
+}
+
+static PyObject *rotation_acquire(Rotation *self, PyObject *Py_UNUSED(unused))
+{
+    double now;
+    if (clock_read(member(self, 0)->objects.clock, &now) < 0)
+        return NULL;
+    Call call = {0};
+    size_t host = 0;
+    tc_result result;
+    while ((result = tc_pool_pick(self->handle, NULL, &host, &call.permit, now)) & TC_AGAIN)
+        events_announce(member(self, host), result);
+
+    PyObject *rejection;
+    int refused = call_admitted(member(self, host), &call, result, &rejection);
+    if (refused)
+        return refused < 0 ? NULL : rejection_raise(rejection);
+    return (PyObject *)permit_new(member(self, host), &call);
+}
+
+static PyObject *rotation_ejected(Rotation *self, PyObject *Py_UNUSED(unused))
+{
+    double now;
+    if (clock_read(member(self, 0)->objects.clock, &now) < 0)
+        return NULL;
+    bool ejected[TC_HOSTS_MAX];
+    tc_pool_ejected(self->handle, ejected, now);
+    PyObject *hosts = PyList_New(0);
+    for (size_t i = 0; hosts && i < (size_t)PyTuple_GET_SIZE(self->members); i++) {
+        if (ejected[i] && PyList_Append(hosts, member(self, i)->key) < 0)
+            Py_CLEAR(hosts);
+    }
+    return hosts;
+}
+
+static int rotation_traverse(Rotation *self, visitproc visit, void *arg)
+{
+    Py_VISIT(Py_TYPE(self));
+    Py_VISIT(self->members);
+    return 0;
+}
+
+static void rotation_dealloc(Rotation *self)
+{
+    PyObject_GC_UnTrack(self);
+    tc_pool_free(self->handle);
+    Py_DECREF(self->members);
+    object_free(self);
+}
+
+static PyMethodDef rotation_methods[] = {
+    {"acquire", METHOD(rotation_acquire), METH_NOARGS, NULL},
+    {"ejected", METHOD(rotation_ejected), METH_NOARGS, NULL},
+    {0},
+};
+
+static PyType_Slot rotation_slots[] = {
+    {Py_tp_new, rotation_new},
+    {Py_tp_methods, rotation_methods},
+    {Py_tp_traverse, rotation_traverse},
+    {Py_tp_dealloc, rotation_dealloc},
+    {0},
+};
+
+PyType_Spec rotation_spec = {
+    .name = "tripcoil._core.Rotation",
+    .basicsize = sizeof(Rotation),
+    .flags = FINAL_TYPE | Py_TPFLAGS_HAVE_GC,
+    .slots = rotation_slots,
+};

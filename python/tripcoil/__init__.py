@@ -1,0 +1,37 @@
+"""A circuit breaker with a C core, for one process, a host or a fleet."""
+
+from tripcoil import _core
+from tripcoil._core import Breaker, Permit, Store
+from tripcoil._errors import BulkheadFullError, CircuitOpenError, RejectedError, StoreError
+from tripcoil._events import CallEvent, StateEvent
+from tripcoil._group import Group
+from tripcoil._live import breakers
+from tripcoil._pool import Pool
+from tripcoil._registry import breaker
+from tripcoil._stats import State, Stats
+
+__all__ = [
+    "Breaker",
+    "BulkheadFullError",
+    "CallEvent",
+    "CircuitOpenError",
+    "Group",
+    "Permit",
+    "Pool",
+    "RejectedError",
+    "State",
+    "StateEvent",
+    "Stats",
+    "Store",
+    "StoreError",
+    "breaker",
+    "breakers",
+]
+
+__version__ = _core.VERSION
+
+# Tracebacks and pickles name the public home, so that the private modules are free to move.
+for _name in __all__:
+    if globals()[_name].__module__ != __name__:
+        globals()[_name].__module__ = __name__
+del _name

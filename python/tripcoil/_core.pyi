@@ -1,0 +1,202 @@
+from collections.abc import Callable, Iterable
+from types import TracebackType
+from typing import Any, Literal, ParamSpec, Self, TypeVar, Unpack, final, overload
+
+from tripcoil._events import CallEvent, CallEventName, Listeners, StateEvent, Unsubscribe
+from tripcoil._stats import State, Stats
+from tripcoil._types import Decorator, Duration, Guarded, Options, Path, Settings
+
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
+
+VERSION: str
+
+# For each metric: name, help, the label beside "breaker" or None, and whether it is a counter.
+METRICS: tuple[tuple[str, str, str | None, bool], ...]
+
+def metrics_read(breakers: Iterable[Breaker], /) -> list[tuple[str, str, str | None, float]]:
+    """For each sample: the metric's name, the breaker's name, the label's value, the value."""
+
+def metrics_text(breakers: Iterable[Breaker], /) -> str:
+    """The same samples in Prometheus's text format."""
+
+def quote(text: str, /) -> str:
+    """The text in double quotes, safe for a log or a terminal."""
+
+@final
+class Breaker:
+    def __new__(cls, name: str = "unnamed", **settings: Unpack[Settings]) -> Self: ...
+    @property
+    def name(self) -> str: ...
+    @property
+    def state(self) -> State: ...
+    @property
+    def settings(self) -> dict[str, Any]: ...
+    @overload
+    def __call__(
+        self, function: Callable[_P, _R], /, **options: Unpack[Options]
+    ) -> Guarded[_P, _R]: ...
+    @overload
+    def __call__(self, /, **options: Unpack[Options]) -> Decorator: ...
+    def call(self, function: Callable[_P, _R], /, *args: _P.args, **kwargs: _P.kwargs) -> _R: ...
+    def acquire(self) -> Permit:
+        """Inside a running probe of this breaker, the permit rides on it and records nothing."""
+
+    def trip(self, seconds: Duration | None = None) -> None: ...
+    def force_open(self) -> None: ...
+    def disable(self) -> None: ...
+    def reset(self) -> None: ...
+    def stats(self) -> Stats: ...
+    @overload
+    def on(
+        self, event: Literal["state"], listener: Callable[[StateEvent], object]
+    ) -> Unsubscribe: ...
+    @overload
+    def on(self, event: CallEventName, listener: Callable[[CallEvent], object]) -> Unsubscribe: ...
+    def __enter__(self) -> Permit: ...
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+        /,
+    ) -> None: ...
+    async def __aenter__(self) -> Permit: ...
+    async def __aexit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+        /,
+    ) -> None: ...
+    def __copy__(self) -> Self: ...
+    def __deepcopy__(self, memo: object, /) -> Self: ...
+    @property
+    def _store(self) -> Store | None: ...
+    @property
+    def _key(self) -> str:
+        """Only on a member of a group or a pool."""
+
+    def _begin(self) -> Permit:
+        """Like `acquire().__enter__()`: finish it with `_returned` or `_raised`."""
+
+    def _guard(
+        self, function: Callable[..., Any], fallback: Callable[..., Any] | None, on_failure: bool, /
+    ) -> Guard: ...
+    def _timeout(self, timeout: Duration | None, /) -> float | None: ...
+    def _has_settings(self, settings: dict[str, Any], /) -> bool: ...
+    def _fleet_take(self, max_age: float, /) -> tuple[int, int, int]:
+        """Calls, failed and slow."""
+
+    def _fleet_synced(self) -> None: ...
+    def _fleet_order(
+        self,
+        order: Literal["open", "force_open", "disable", "probe", "close"],
+        seconds: float = 0,
+        /,
+    ) -> bool:
+        """Whether it made a transition, which it has announced."""
+
+    def _fleet_probes(self) -> tuple[int, int]:
+        """Running and reported."""
+
+    def _judge(self, calls: int, failed: int, slow: int, /) -> str | None:
+        """The rule that these counts break."""
+
+    def _cooldown(self, step: int, /) -> float: ...
+
+@final
+class Permit:
+    @property
+    def host(self) -> str: ...
+    def succeed(self) -> None: ...
+    def fail(self) -> None: ...
+    def ignore(self) -> None: ...
+    def record(self, error: BaseException | None, /) -> None: ...
+    def __enter__(self) -> Self: ...
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+        /,
+    ) -> None: ...
+    async def __aenter__(self) -> Self: ...
+    async def __aexit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+        /,
+    ) -> None: ...
+    def _fail(self, error: BaseException | None = None, retry_after: float = 0) -> None:
+        """A verdict: failure, with the error for listeners. A positive delay opens for so long."""
+
+    def _cancel(self) -> None:
+        """A verdict: nothing, or a failure if the call has run past slow_call."""
+
+    def _answered(self) -> None:
+        """The call goes on, but is timed to here and can no longer stall."""
+
+    def _lend(self) -> None:
+        """If this is a probe, calls in this context ride on it until `_unlend` or the record."""
+
+    def _unlend(self) -> None: ...
+    def _returned(self, result: _R, /) -> _R:
+        """Record now: the verdict, or else what is_failure says."""
+
+    def _raised(self, error: BaseException | None, /) -> bool:
+        """Record now: the verdict, or else what the filters say. True if a fallback may run."""
+
+@final
+class Store:
+    def __new__(
+        cls,
+        path: Path,
+        capacity: int = 1024,
+        mode: int = 0o600,
+        unix_group: str | int | None = None,
+    ) -> Self: ...
+    def get(self, name: str, /) -> Breaker: ...
+    def names(self) -> list[str]: ...
+    def __eq__(self, other: object, /) -> bool: ...
+    def __hash__(self) -> int: ...
+    def __getnewargs_ex__(self) -> tuple[tuple[str], dict[str, Any]]: ...
+    @classmethod
+    def _attach(cls, path: Path, /) -> Self:
+        """Open an existing file, and never create one."""
+
+    @classmethod
+    def _view(cls, path: Path, /) -> Self:
+        """Open an existing file read-only. Its breakers change nothing."""
+
+    @property
+    def _path(self) -> str: ...
+    @property
+    def _id(self) -> int: ...
+    @property
+    def _capacity(self) -> int: ...
+
+@final
+class Guard:
+    def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
+    def __get__(self, instance: object, owner: type | None = None, /) -> Any: ...
+    def posing_as(self, wrapper: Callable[..., Any], /) -> Self: ...
+
+@final
+class Family:
+    def __new__(cls, name: str, settings: dict[str, Any], pool: bool) -> Self: ...
+    @property
+    def name(self) -> str: ...
+    @property
+    def listeners(self) -> Listeners: ...
+    @property
+    def max_size(self) -> int: ...
+    def member(self, key: str, /) -> Breaker: ...
+    def private_member(self, key: str, /) -> Breaker: ...
+
+@final
+class Rotation:
+    def __new__(cls, family: Family, members: tuple[Breaker, ...]) -> Self: ...
+    def acquire(self) -> Permit: ...
+    def ejected(self) -> list[str]: ...

@@ -1,0 +1,78 @@
+"""The exceptions that tripcoil raises."""
+
+from typing import Any
+
+from tripcoil._stats import State
+
+
+class RejectedError(Exception):
+    """A breaker did not let the call run.
+
+    `args` holds the constructor's arguments, so `Subclass(*error.args)` makes the same rejection
+    as another class, which may also derive from a client library's own error.
+    """
+
+    # The extension makes instances without calling this, so nothing may depend on it but `args`.
+    def __init__(self, name: str, retry_after: float | None = None, *_cause: str) -> None:
+        super().__init__()
+        self.args = self.__dict__["_args"] = (name, retry_after, *_cause)
+
+    @property
+    def _details(self) -> tuple[Any, ...]:
+        """The name, the delay and, from a breaker, its state and the reason for that."""
+        # Another base class's __init__ may have replaced `args`.
+        details: tuple[Any, ...] = self.__dict__.get("_args", self.args)
+        return details
+
+    @property
+    def name(self) -> str:
+        """The name of the breaker."""
+        name: str = self._details[0]
+        return name
+
+    @property
+    def retry_after(self) -> float | None:
+        """Seconds until the next probe while the breaker is open, else None."""
+        seconds: float | None = self._details[1]
+        return seconds
+
+    def _why(self) -> str:
+        return "rejected the call"
+
+    def __str__(self) -> str:
+        if len(self._details) < 2:  # somebody replaced `args`
+            return super().__str__()
+        wait = "" if self.retry_after is None else f"; retry in {round(self.retry_after, 3):g} s"
+        return f"breaker {self.name!r} {self._why()}{wait}"
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({str(self)!r})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), self._details, self.__dict__
+
+
+class CircuitOpenError(RejectedError):
+    """The circuit is open, forced open, or half-open with every probe out."""
+
+    def _why(self) -> str:
+        match self._details[2:]:
+            case (State.HALF_OPEN, _):
+                return "is half-open and waiting for its probes"
+            case (State.FORCED_OPEN, _):
+                return "is forced open until it is reset"
+            case (_, reason):
+                return f"is open ({reason})"
+            case _:
+                return "is open"
+
+
+class BulkheadFullError(RejectedError):
+    """`max_concurrent` calls are already in flight."""
+
+    def _why(self) -> str:
+        return "has too many calls in flight (max_concurrent)"
+
+
+class StoreError(OSError):
+    """The file is not a store that this version can use, or it has no room."""

@@ -1,0 +1,101 @@
+"""Events, subscriptions to them, and the log."""
+
+from __future__ import annotations
+
+import inspect
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, overload
+
+from tripcoil._stats import State
+
+if TYPE_CHECKING:
+    from tripcoil._core import Breaker, Family
+
+logger = logging.getLogger("tripcoil")
+
+CallEventName = Literal["success", "failure", "rejected"]
+Listener = Callable[[Any], object]
+Unsubscribe = Callable[[], None]
+
+
+@dataclass(frozen=True, slots=True)
+class StateEvent:
+    """A breaker changed its state."""
+
+    breaker: Breaker
+    old: State
+    new: State
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
+class CallEvent:
+    """A call succeeded, failed or was rejected. `error` is what it raised, or the rejection."""
+
+    breaker: Breaker
+    error: BaseException | None
+
+
+class Listeners(NamedTuple):
+    """The subscriptions to each event. The extension reads these fields by position."""
+
+    state: dict[object, Listener]
+    success: dict[object, Listener]
+    failure: dict[object, Listener]
+    rejected: dict[object, Listener]
+
+    def subscribe(self, event: str, listener: Listener) -> Unsubscribe:
+        if event not in self._fields:
+            choices = ", ".join(map(repr, self._fields))
+            raise ValueError(f"event must be one of {choices}, not {event!r}")
+        if not callable(listener):
+            raise TypeError(f"listener must be callable, not {listener!r}")
+        if inspect.iscoroutinefunction(listener):
+            raise TypeError(f"listener cannot be async, as nothing would await it: {listener!r}")
+        subscriptions = self[self._fields.index(event)]
+        token = object()
+        subscriptions[token] = listener
+
+        def unsubscribe() -> None:
+            subscriptions.pop(token, None)
+
+        return unsubscribe
+
+
+def new_listeners() -> Listeners:
+    return Listeners({}, {}, {}, {})
+
+
+class Members:
+    """What a group and a pool share: a name, and listeners that hear every member."""
+
+    _family: Family
+
+    @property
+    def name(self) -> str:
+        """The name. Each member's breaker is named `name[key]`."""
+        return self._family.name
+
+    @overload
+    def on(
+        self, event: Literal["state"], listener: Callable[[StateEvent], object]
+    ) -> Unsubscribe: ...
+    @overload
+    def on(self, event: CallEventName, listener: Callable[[CallEvent], object]) -> Unsubscribe: ...
+    def on(self, event: str, listener: Listener) -> Unsubscribe:
+        """Like `Breaker.on`, for every present and future member."""
+        return self._family.listeners.subscribe(event, listener)
+
+    def __repr__(self) -> str:
+        return f"<tripcoil.{type(self).__name__} {self.name!r}>"
+
+
+def log_transition(quoted_name: str, event: StateEvent) -> None:
+    level = logging.INFO if event.new in (State.CLOSED, State.HALF_OPEN) else logging.WARNING
+    logger.log(level, "breaker %s: %s -> %s (%s)", quoted_name, event.old, event.new, event.reason)
+
+
+def log_warning(quoted_name: str, warning: str) -> None:
+    logger.warning("breaker %s %s", quoted_name, warning)

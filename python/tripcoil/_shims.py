@@ -1,0 +1,234 @@
+"""Real coroutines and generators around a permit, for calls whose body runs after they return.
+
+The extension judges every outcome: a shim only tells the permit what happened.
+"""
+
+from __future__ import annotations
+
+import inspect
+import sys
+from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Callable, Coroutine, Generator
+from typing import TYPE_CHECKING, Any
+
+from tripcoil._errors import RejectedError
+
+if TYPE_CHECKING:
+    from tripcoil._core import Breaker, Permit
+
+Function = Callable[..., Any]
+
+
+def for_guard(guard: Function) -> Function:
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        return guard(*args, **kwargs)
+
+    return wrapper
+
+
+def for_coroutine(
+    breaker: Breaker,
+    function: Function,
+    fallback: Function | None,
+    on_failure: bool,
+    timeout: float | None = None,
+) -> Function:
+    begin = breaker._begin
+
+    # Every variable and branch here shows in the cost of a call, so the usual case has its own.
+    async def plain(*args: Any, **kwargs: Any) -> Any:
+        permit = begin()
+        try:
+            return permit._returned(
+                await (function(*args, **kwargs) if kwargs else function(*args))
+            )
+        except BaseException as error:
+            permit._raised(error)
+            raise
+
+    async def wrapper(*args: Any, **kwargs: Any) -> Any:
+        try:
+            permit = begin()
+        except RejectedError as rejection:
+            if fallback is None:
+                raise
+            return await _resolved(fallback(rejection, *args, **kwargs))
+        try:
+            if timeout is not None:
+                return permit._returned(await _within(timeout, permit, function, args, kwargs))
+            return permit._returned(
+                await (function(*args, **kwargs) if kwargs else function(*args))
+            )
+        except BaseException as error:
+            if not (permit._raised(error) and on_failure and fallback is not None):
+                raise
+            return await _resolved(fallback(error, *args, **kwargs))
+
+    return plain if fallback is None and timeout is None else wrapper
+
+
+async def _resolved(value: Any) -> Any:
+    return await value if inspect.isawaitable(value) else value
+
+
+async def _within(
+    seconds: float, permit: Permit, function: Function, args: Any, kwargs: Any
+) -> Any:
+    import asyncio  # slow to load, and most programs never get here
+
+    try:
+        scope = asyncio.timeout(seconds)
+    except RuntimeError as error:
+        permit.ignore()
+        raise RuntimeError("timeout needs asyncio: use this event loop's own timeout") from error
+    try:
+        async with scope:
+            return await function(*args, **kwargs)
+    finally:
+        if scope.expired():
+            permit.fail()
+
+
+class _Unstarted:
+    """Closes a coroutine that was never reached, which would otherwise warn of a missing await."""
+
+    def __init__(self, coroutine: Coroutine[Any, Any, Any]) -> None:
+        self.coroutine = coroutine
+
+    def __del__(self) -> None:
+        if inspect.getcoroutinestate(self.coroutine) == inspect.CORO_CREATED:
+            self.coroutine.close()
+
+
+def follow(call: tuple[Permit, Any, Function | None], /, *args: Any, **kwargs: Any) -> Any:
+    """Go on with a call whose plain function returned a coroutine."""
+    permit, coroutine, fallback = call
+    unstarted = _Unstarted(coroutine)
+
+    async def to_its_end() -> Any:
+        try:
+            permit._lend()
+            return permit._returned(await unstarted.coroutine)
+        except BaseException as error:
+            if not (permit._raised(error) and fallback is not None):
+                raise
+            return await _resolved(fallback(error, *args, **kwargs))
+
+    to_its_end.__name__, to_its_end.__qualname__ = coroutine.__name__, coroutine.__qualname__
+    return to_its_end()
+
+
+def for_generator(
+    breaker: Breaker, function: Function, fallback: Function | None, on_failure: bool
+) -> Function:
+    def wrapper(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
+        try:
+            permit = breaker._begin()
+        except RejectedError as rejection:
+            if fallback is None:
+                raise
+            return (yield from _or_nothing(fallback(rejection, *args, **kwargs)))
+        try:
+            result = yield from _Resumes(permit, function(*args, **kwargs))
+        except GeneratorExit:
+            permit._raised(None)
+            raise
+        except BaseException as error:
+            if not (permit._raised(error) and on_failure and fallback is not None):
+                raise
+            return (yield from _or_nothing(fallback(error, *args, **kwargs)))
+        if result is not None:
+            return permit._returned(result)
+        permit._raised(None)
+        return None
+
+    return wrapper
+
+
+def _or_nothing(items: Any) -> Any:
+    return () if items is None else items
+
+
+class _Resumes(Generator[Any, Any, Any]):
+    """Stands between `yield from` and a generator, to lend a probe only while that is running."""
+
+    __slots__ = ("_answered", "_generator", "_permit")
+
+    def __init__(self, permit: Permit, generator: Generator[Any, Any, Any]) -> None:
+        self._permit = permit
+        self._generator = generator
+        self._answered = False
+
+    def _resume(self, method: Function, *args: Any) -> Any:
+        permit = self._permit
+        permit._lend()
+        try:
+            item = method(*args)
+        finally:
+            permit._unlend()
+        if not self._answered:
+            self._answered = True
+            permit._answered()
+        return item
+
+    def send(self, value: Any) -> Any:
+        return self._resume(self._generator.send, value)
+
+    def throw(self, *error: Any) -> Any:
+        return self._resume(self._generator.throw, *error)
+
+    def close(self) -> None:
+        self._resume(self._generator.close)
+
+
+def for_async_generator(
+    breaker: Breaker, function: Function, fallback: Function | None, on_failure: bool
+) -> Function:
+    async def wrapper(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
+        try:
+            permit = breaker._begin()
+        except RejectedError as rejection:
+            if fallback is None:
+                raise
+            items = await _resolved(fallback(rejection, *args, **kwargs))
+        else:
+            try:
+                generator = function(*args, **kwargs)
+                item = await _first_step(generator)
+                permit._answered()
+                while True:
+                    permit._unlend()
+                    try:
+                        step = generator.asend((yield item))
+                    except GeneratorExit:
+                        permit._lend()
+                        await generator.aclose()
+                        raise
+                    except BaseException as thrown:
+                        step = generator.athrow(thrown)
+                    permit._lend()
+                    item = await step
+            except (StopAsyncIteration, GeneratorExit):
+                permit._raised(None)
+                return
+            except BaseException as error:
+                if not (permit._raised(error) and on_failure and fallback is not None):
+                    raise
+                items = await _resolved(fallback(error, *args, **kwargs))
+        if isinstance(items, AsyncIterable):
+            async for item in items:
+                yield item
+        else:
+            for item in _or_nothing(items):
+                yield item
+
+    return wrapper
+
+
+def _first_step(generator: AsyncGenerator[Any, Any]) -> Awaitable[Any]:
+    """Start a generator unseen by the event loop, which would close it and its wrapper at once."""
+    hooks = sys.get_asyncgen_hooks()
+    sys.set_asyncgen_hooks(firstiter=None, finalizer=lambda _: None)
+    try:
+        return generator.asend(None)
+    finally:
+        sys.set_asyncgen_hooks(*hooks)

@@ -1,0 +1,102 @@
+"""Types for annotations only. Nothing imports this module at run time."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from datetime import timedelta
+from os import PathLike
+from typing import (
+    Any,
+    Concatenate,
+    ParamSpec,
+    Protocol,
+    Self,
+    TypeAlias,
+    TypedDict,
+    TypeVar,
+    overload,
+)
+
+from tripcoil._core import Breaker, Store
+
+P = ParamSpec("P")
+Q = ParamSpec("Q")
+R = TypeVar("R")
+R_co = TypeVar("R_co", covariant=True)
+T = TypeVar("T")
+
+Duration: TypeAlias = float | timedelta
+Path: TypeAlias = str | bytes | PathLike[str] | PathLike[bytes]
+Filter: TypeAlias = type[BaseException] | Callable[[Any], object] | Iterable["Filter"]
+
+
+class Settings(TypedDict, total=False):
+    failure_threshold: int | None
+    failure_rate: float | None
+    min_calls: int | None
+    window_calls: int | None
+    window: Duration | None
+    slow_call: Duration | None
+    slow_rate: float | None
+    stall_threshold: int | None
+    cooldown: Duration
+    cooldown_factor: float
+    cooldown_max: Duration
+    jitter: float
+    probes: int
+    probe_tolerance: int
+    probe_timeout: Duration
+    max_concurrent: int | None
+    shadow: bool
+    errors: Filter | None
+    ignore: Filter | None
+    is_failure: Callable[[Any], object] | None
+    store: Store | Path | None
+    clock: Callable[[], float] | None
+
+
+class PoolSettings(Settings, total=False):
+    outlier_stdev: float | None
+    outlier_min_hosts: int
+    outlier_min_calls: int
+
+
+class Options(TypedDict, total=False):
+    fallback: Callable[..., object] | None
+    fallback_on_failure: bool
+    timeout: Duration | None
+
+
+class SettingsAndOptions(Settings, Options, total=False):
+    pass
+
+
+class Guarded(Protocol[P, R_co]):
+    """A decorated function: the same signature, and its breaker."""
+
+    __name__: str
+    __qualname__: str
+
+    @property
+    def breaker(self) -> Breaker: ...
+    @property
+    def __wrapped__(self) -> Callable[P, R_co]: ...
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R_co: ...
+
+    # A checker passes class and static methods through here too, without saying which is which.
+    @overload
+    def __get__(
+        self: Guarded[Concatenate[type[T], Q], R], instance: T | None, owner: type[T], /
+    ) -> Guarded[Q, R]: ...
+    @overload
+    def __get__(self, instance: None, owner: type, /) -> Self: ...
+    @overload
+    def __get__(
+        self: Guarded[Concatenate[T, Q], R], instance: T, owner: type | None = None, /
+    ) -> Guarded[Q, R]: ...
+    @overload
+    def __get__(self, instance: object, owner: type | None = None, /) -> Self: ...
+
+
+class Decorator(Protocol):
+    def __call__(self, function: Callable[P, R], /) -> Guarded[P, R]: ...
