@@ -79,7 +79,8 @@ static tc_breaker *new_private(const char *name, size_t length, const tc_setting
 }
 
 /* Nobody uses a slot before it is stamped with this boot, and the control word is read before the
- * stamp is checked. So a process that pauses here cannot undo what another has done since. */
+ * stamp is checked. So a process that pauses here cannot undo a transition made since; at worst it
+ * empties the window once more. */
 static void clear_earlier_boot(tc_breaker *breaker)
 {
     tc_shared *shared = breaker->shared;

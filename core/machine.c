@@ -46,8 +46,11 @@ static tc_result grant(tc_breaker *breaker, tc_permit *permit, uint64_t control,
 
 tc_result tc_admit_aside(tc_breaker *breaker, tc_permit *permit, double now)
 {
-    return grant(breaker, permit, atomic_load(&breaker->shared->control), TC_PERMIT_ASIDE,
-                 breaker->max_concurrent, start(breaker, permit, now));
+    uint64_t control = atomic_load(&breaker->shared->control);
+    if (breaker->read_only)
+        return refuse(permit, control, TC_REJECTED_OPEN, now);
+    return grant(breaker, permit, control, TC_PERMIT_ASIDE, breaker->max_concurrent,
+                 start(breaker, permit, now));
 }
 
 tc_result tc_try_admit(tc_breaker *breaker, tc_permit *permit, double now)

@@ -111,9 +111,7 @@ bool tc_presence_maybe_alive(const tc_breaker *breaker, uint16_t short_ticket)
 
 bool tc_presence_search_begin(tc_breaker *breaker, int64_t *began)
 {
-    if (!breaker->store)
-        return true;
-    *began = tc_time(TC_NOW);
+    *began = breaker->store ? tc_time(TC_NOW) : 0;
     return *began >= atomic_load_explicit(&breaker->next_search, memory_order_relaxed);
 }
 

@@ -341,8 +341,10 @@ typedef struct {
 } tc_stats;
 
 /* Takes a snapshot, exact once calls stop. Until it closes again, a breaker shows the window that
- * it opened with. Writes nothing: a cool-down that is over shows as half-open, but a user's
- * `stats()` calls tc_read_state first, to make and announce that transition. */
+ * it opened with, which if timed goes on ageing. `stalled` lags by up to a fifteenth of slow_call,
+ * and may count a call early if a new period began that soon after the call did. Writes nothing: a
+ * cool-down that is over shows as half-open, but a user's `stats()` calls tc_read_state first, to
+ * make and announce that transition. */
 void tc_read_stats(tc_breaker *breaker, tc_stats *stats, double now);
 
 const char *tc_stat_name(tc_stat stat);

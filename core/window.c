@@ -134,13 +134,25 @@ void tc_window_begin(tc_breaker *breaker, uint64_t control)
     }
 }
 
+/* Or healthy traffic would leave it there until its tag came round again. */
+static void drop_old_count(tc_breaker *breaker, const tc_landing *at, tc_word *cell, uint64_t tag,
+                           double now)
+{
+    uint64_t old = atomic_load(cell);
+    if (old && old >> VALUE_BITS != tag && still_current(breaker, at, now))
+        atomic_compare_exchange_strong(cell, &old, 0);
+}
+
 void tc_window_prepare(tc_breaker *breaker, const tc_landing *at, double now)
 {
     tc_window_begin(breaker, at->control);
     if (at->shape <= TC_SHAPE_TIMED)
         return;
-    tc_word *cell = &bucket_at(breaker->shared, at->tick)->first;
+    tc_bucket *bucket = bucket_at(breaker->shared, at->tick);
+    tc_word *cell = &bucket->first;
     uint64_t tag = bucket_tag(period_tag(at->control), at->tick), first = atomic_load(cell);
+    drop_old_count(breaker, at, &bucket->failed, tag, now);
+    drop_old_count(breaker, at, &bucket->slow, tag, now);
     while (first >> VALUE_BITS != tag && still_current(breaker, at, now)) {
         uint64_t mine = tag << VALUE_BITS | (tc_window_position(breaker->shared) & VALUE_MASK);
         if (atomic_compare_exchange_strong(cell, &first, mine))

@@ -21,15 +21,27 @@ $(CORE_TESTS:%=build/core/$1/%): build/core/$1/%: build/core/$1/tests/core/%.o \
 endef
 $(foreach variant,plain asan tsan coverage,$(eval $(call core_variant,$(variant))))
 
+core_link_test_faults := $(patsubst %,-Xlinker --wrap=%,calloc open_memstream fchmod fchown fsync \
+	getentropy link fstat64 fallocate64 pread64 pwrite64 mmap64 fcntl64)
+
 run_each = set -e; for program in $1; do echo $$program; $$program; done
 
-.PHONY: test-core sanitize-core lint-core
+.PHONY: test-core test-kills sanitize-core coverage-core lint-core
 
 test-core: $(CORE_TESTS:%=build/core/plain/%)
 	@$(call run_each,$^)
 
-sanitize-core: $(CORE_TESTS:%=build/core/asan/%)
+# The long form of the test that kills busy processes: 1,000 rounds.
+test-kills: build/core/plain/test_processes
+	KILLS=500 $<
+
+sanitize-core: $(CORE_TESTS:%=build/core/asan/%) build/core/tsan/test_threads
 	@$(call run_each,$^)
+
+coverage-core: $(CORE_TESTS:%=build/core/coverage/%) | $(VENV)/.ready
+	@find build/core/coverage -name '*.gcda' -delete
+	@($(call run_each,$^)) >build/core/coverage/log 2>&1 || { cat build/core/coverage/log; exit 1; }
+	$(VENV)/bin/gcovr build/core/coverage --filter core/ --txt-metric branch --fail-under-branch 95
 
 lint-core: | system-packages
 	clang-format --dry-run --Werror core/*.[ch] tests/core/*.[ch]

@@ -1,0 +1,110 @@
+#include "support.h"
+
+#include <string.h>
+
+static void assert_takes(tc_breaker *breaker, uint64_t calls_taken, uint64_t failed)
+{
+    tc_counts counts = tc_fleet_take(breaker, 5, now);
+    assert_int_equal(counts.calls, calls_taken);
+    assert_int_equal(counts.failed, failed);
+}
+
+TEST(each_outcome_is_given_out_once)
+{
+    tc_store *store = open_store("store", TC_STORE_CREATE, "");
+    tc_breaker *one = breaker_in(store, "api", ""), *two = breaker_in(store, "api", "");
+    calls(one, 4, TC_FAILURE);
+    assert_takes(two, 4, 4);
+    assert_takes(one, 0, 0);
+    calls(one, 500, TC_SUCCESS);
+    assert_takes(one, 500, 0);
+}
+
+TEST(old_history_is_not_passed_off_as_new)
+{
+    tc_breaker *breaker = breaker_with("window=10");
+    calls(breaker, 15, TC_FAILURE);
+    now += 60;
+    calls(breaker, 2, TC_SUCCESS);
+    assert_takes(breaker, 2, 0);
+    calls(breaker, 18, TC_FAILURE);
+    now += 6;
+    assert_takes(breaker, 0, 0);
+}
+
+TEST(the_sync_age_runs_from_the_last_exchange)
+{
+    tc_breaker *breaker = breaker_with("");
+    assert_true(isnan(stat_of(breaker, TC_STAT_SYNC_AGE)));
+    tc_fleet_take(breaker, 5, now);
+    tc_fleet_take(breaker, 5, now += 3);
+    assert_near(stat_of(breaker, TC_STAT_SYNC_AGE), 3);
+    tc_fleet_synced(breaker, now);
+    assert_near(stat_of(breaker, TC_STAT_SYNC_AGE), 0);
+}
+
+TEST(any_counts_are_judged_by_the_handles_rules)
+{
+    tc_breaker *breaker = breaker_with("min_calls=12 slow_call=1");
+    assert_int_equal(tc_judge(breaker, (tc_counts){11, 11, 0}), TC_REASON_CREATED);
+    assert_int_equal(tc_judge(breaker, (tc_counts){12, 6, 0}), TC_REASON_FAILURE_RATE);
+    assert_int_equal(tc_judge(breaker, (tc_counts){12, 5, 6}), TC_REASON_SLOW_RATE);
+    assert_int_equal(tc_judge(breaker, (tc_counts){0, 0, 0}), TC_REASON_CREATED);
+}
+
+TEST(an_order_lapses_unless_it_is_renewed)
+{
+    static const tc_state held[] = {TC_OPEN, TC_FORCED_OPEN, TC_DISABLED};
+    for (tc_order order = TC_ORDER_OPEN; order <= TC_ORDER_DISABLE; order++) {
+        tc_breaker *breaker = breaker_with("");
+        assert_true(tc_fleet_order(breaker, order, 2, now) & TC_CHANGED);
+        assert_int_equal(tc_fleet_order(breaker, order, 2, now += 1.5), 0);
+        now += 1.5;
+        assert_int_equal(state_of(breaker), held[order]);
+        now += 0.5;
+        assert_int_equal(state_of(breaker), order == TC_ORDER_DISABLE ? TC_CLOSED : TC_HALF_OPEN);
+
+        tc_fleet_order(breaker, order, 2, now);
+        assert_int_equal(tc_new_reason(tc_fleet_order(breaker, TC_ORDER_CLOSE, 0, now)),
+                         TC_REASON_FLEET_CLOSE);
+    }
+}
+
+TEST(local_decisions_stand)
+{
+    tc_breaker *breaker = breaker_with("");
+    tc_trip(breaker, -1, now);
+    assert_int_equal(tc_fleet_order(breaker, TC_ORDER_CLOSE, 0, now), 0);
+    assert_int_equal(tc_fleet_order(breaker, TC_ORDER_PROBE, 0, now), 0);
+    tc_disable(breaker);
+    assert_int_equal(tc_fleet_order(breaker, TC_ORDER_FORCE_OPEN, 9, now), 0);
+}
+
+TEST(the_lease_holder_sees_how_its_probes_are_doing)
+{
+    unsigned running, reported;
+    tc_breaker *breaker = breaker_with("probes=3");
+    tc_fleet_order(breaker, TC_ORDER_OPEN, 9, now);
+    tc_fleet_probes(breaker, &running, &reported, now);
+    assert_int_equal(running + reported, 0);
+    assert_true(tc_fleet_order(breaker, TC_ORDER_PROBE, 0, now) & TC_CHANGED);
+    calls(breaker, 2, TC_SUCCESS);
+    admitted(breaker);
+    tc_fleet_probes(breaker, &running, &reported, now);
+    assert_int_equal(running, 1);
+    assert_int_equal(reported, 2);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        CASE(each_outcome_is_given_out_once),
+        CASE(old_history_is_not_passed_off_as_new),
+        CASE(the_sync_age_runs_from_the_last_exchange),
+        CASE(any_counts_are_judged_by_the_handles_rules),
+        CASE(an_order_lapses_unless_it_is_renewed),
+        CASE(local_decisions_stand),
+        CASE(the_lease_holder_sees_how_its_probes_are_doing),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,69 @@
+#include "support.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static char text[16384];
+
+static void scrape(tc_breaker *const *breakers, size_t count)
+{
+    size_t length;
+    const double times[] = {now, now, now, now, now};
+    char *made = tc_metrics_text(breakers, isnan(now) ? NULL : times, count, &length, &error);
+    assert_in_range(length, 0, sizeof text - 1);
+    memcpy(text, made, length + 1);
+    free(made);
+}
+
+static void shows_once(const char *line)
+{
+    const char *found = strstr(text, line);
+    if (!found || strstr(found + 1, line))
+        fail_msg("'%s' is not once in:\n%s", line, text);
+}
+
+TEST(names_are_escaped_and_what_does_not_apply_is_left_out)
+{
+    tc_breaker *breakers[] = {breaker_in(NULL, "é\"\\\n", ""), breaker_in(NULL, "é", "")};
+    now = TC_NOW;
+    calls(breakers[0], 3, TC_SUCCESS);
+    calls(breakers[0], 1, TC_FAILURE);
+    scrape(breakers, 2);
+    shows_once("# TYPE tripcoil_calls_total counter\n");
+    shows_once("tripcoil_calls_total{breaker=\"é\\\"\\\\\\n\",outcome=\"success\"} 3\n");
+    shows_once("tripcoil_failure_rate{breaker=\"é\\\"\\\\\\n\"} 0.250000\n");
+    shows_once("tripcoil_state{breaker=\"é\",state=\"closed\"} 1\n");
+    assert_null(strstr(text, "tripcoil_in_flight"));
+    scrape(breakers, 0);
+    assert_string_equal(text, "");
+}
+
+TEST(a_shared_state_counts_once_and_separate_states_add_up)
+{
+    tc_store *store = open_store("store", TC_STORE_CREATE, "");
+    tc_breaker *breakers[] = {
+        breaker_in(store, "api", ""), breaker_in(NULL, "api", ""),
+        breaker_in(store, "api", "slow_call=1"), breaker_in(NULL, "api", ""),
+        keep(tc_store_get(open_store("store", TC_STORE_VIEW, ""), "api", 3, &error))};
+    calls(breakers[0], 6, TC_SUCCESS);
+    calls(breakers[1], 2, TC_FAILURE);
+    admitted(breakers[2]);
+    tc_trip(breakers[1], 5, now);
+    tc_trip(breakers[3], TC_SECONDS_MAX, now);
+    scrape(breakers, 5);
+    shows_once("tripcoil_state{breaker=\"api\",state=\"closed\"} 1\n");
+    shows_once("tripcoil_state{breaker=\"api\",state=\"open\"} 2\n");
+    shows_once("tripcoil_calls_in_window{breaker=\"api\"} 8\n");
+    shows_once("tripcoil_failure_rate{breaker=\"api\"} 0.250000\n");
+    shows_once("tripcoil_retry_after_seconds{breaker=\"api\"} 1000000000\n");
+    shows_once("tripcoil_in_flight{breaker=\"api\"} 1\n");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        CASE(names_are_escaped_and_what_does_not_apply_is_left_out),
+        CASE(a_shared_state_counts_once_and_separate_states_add_up),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,340 @@
+/* Processes that fork, race, stop and die. A child reports by its exit status. */
+#define _GNU_SOURCE
+#include "support.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { NOBODY = 65534, CALLS = 50000 };
+
+static tc_breaker *breaker;
+static tc_permit inherited;
+
+static void share(const char *settings)
+{
+    breaker = breaker_in(open_store("store", TC_STORE_CREATE, ""), "api", settings);
+}
+
+static pid_t spawn(bool (*body)(void))
+{
+    pid_t pid = fork();
+    assert_true(pid >= 0);
+    if (pid == 0)
+        _exit(!body());
+    return pid;
+}
+
+static void join(pid_t pid)
+{
+    int status;
+    assert_int_equal(waitpid(pid, &status, 0), pid);
+    assert_int_equal(status, 0);
+}
+
+static pid_t stopped(pid_t pid)
+{
+    int status;
+    assert_int_equal(waitpid(pid, &status, WUNTRACED), pid);
+    assert_true(WIFSTOPPED(status));
+    return pid;
+}
+
+/* Leaves a zombie, which must count as dead too. */
+static void kill_9(pid_t pid)
+{
+    siginfo_t info;
+    kill(pid, SIGKILL);
+    assert_int_equal(waitid(P_PID, (id_t)pid, &info, WEXITED | WNOWAIT), 0);
+}
+
+/* Searches for the dead are spaced out, by 50 ms at most. */
+static tc_result try_after_a_pause(void)
+{
+    usleep(51000);
+    return try_call(breaker);
+}
+
+static bool hold_a_call(void)
+{
+    tc_permit permit;
+    return !tc_refused(tc_admit(breaker, &permit, now)) && raise(SIGSTOP) == 0;
+}
+
+static bool hold_a_call_and_close_the_file(void)
+{
+    tc_permit permit;
+    tc_admit(breaker, &permit, now);
+    close(open(path_of("store"), O_RDONLY));
+    return raise(SIGSTOP) == 0;
+}
+
+static bool lose_access(void)
+{
+    return geteuid() == 0 ? setuid(NOBODY) == 0 : chmod(path_of("store"), 0) == 0;
+}
+
+static bool hold_a_call_as_a_worker(void)
+{
+    if (!lose_access())
+        return false;
+    tc_store *again = tc_store_open(path_of("store"), TC_STORE_CREATE, NULL, NULL, &error);
+    tc_permit permit;
+    tc_admit(breaker, &permit, now);
+    tc_store_release(again);
+    return again && raise(SIGSTOP) == 0;
+}
+
+TEST(a_stopped_process_keeps_its_place_and_a_killed_one_gives_it_back)
+{
+    bool (*const holders[])(void) = {hold_a_call, hold_a_call_and_close_the_file,
+                                     hold_a_call_as_a_worker};
+    share("max_concurrent=1");
+    for (int i = 0; i < 3; i++) {
+        pid_t pid = stopped(spawn(holders[i]));
+        assert_int_equal(try_after_a_pause(), TC_REJECTED_FULL);
+        assert_near(stat_of(breaker, TC_STAT_IN_FLIGHT), 1);
+        kill_9(pid);
+        assert_near(stat_of(breaker, TC_STAT_IN_FLIGHT), 0);
+        assert_int_equal(try_after_a_pause(), 0);
+    }
+}
+
+TEST(a_killed_process_causes_no_stall)
+{
+    share("slow_call=1 stall_threshold=1");
+    kill_9(stopped(spawn(hold_a_call)));
+    now += 5;
+    assert_int_equal(try_call(breaker), 0);
+    pid_t pid = stopped(spawn(hold_a_call));
+    now += 5;
+    assert_true(try_call(breaker) & TC_CHANGED);
+    kill_9(pid);
+}
+
+TEST(a_killed_probe_is_replaced_without_waiting_for_its_timeout)
+{
+    unsigned running, reported;
+    share("");
+    tc_trip(breaker, 0, now);
+    pid_t pid = stopped(spawn(hold_a_call));
+    for (int i = 0; i < 100; i++)
+        assert_int_equal(try_call(breaker), TC_REJECTED_OPEN);
+    kill_9(pid);
+    tc_fleet_probes(breaker, &running, &reported, now);
+    assert_int_equal(running, 0);
+    assert_int_equal(try_after_a_pause(), TC_PROBE);
+}
+
+static bool has_the_copy_to_itself(void)
+{
+    tc_permit own, extra;
+    bool admitted_own = !tc_refused(tc_admit(breaker, &own, now));
+    tc_record(breaker, &inherited, TC_IGNORED, now);
+    return admitted_own && tc_refused(tc_admit(breaker, &extra, now));
+}
+
+TEST(a_fork_during_a_call_does_not_leave_the_child_rejecting)
+{
+    for (int probing = 0; probing < 2; probing++) {
+        breaker = breaker_with("max_concurrent=1 slow_call=1");
+        if (probing)
+            tc_trip(breaker, 0, now);
+        inherited = admitted(breaker);
+        join(spawn(has_the_copy_to_itself));
+    }
+}
+
+static bool report_the_inherited_call(void)
+{
+    tc_record(breaker, &inherited, TC_SUCCESS, now);
+    return true;
+}
+
+TEST(a_child_cannot_settle_its_parents_shared_probe)
+{
+    share("max_concurrent=1");
+    tc_trip(breaker, 0, now);
+    inherited = admitted(breaker);
+    join(spawn(report_the_inherited_call));
+    assert_int_equal(state_of(breaker), TC_HALF_OPEN);
+    assert_near(stat_of(breaker, TC_STAT_IN_FLIGHT), 1);
+}
+
+static bool is_denied(void)
+{
+    return lose_access() && !tc_store_open(path_of("store"), TC_STORE_CREATE, NULL, NULL, &error) &&
+           error.number == EACCES && strstr(error.message, path_of("store"));
+}
+
+TEST(a_denied_permission_is_named)
+{
+    tc_store_release(tc_store_open(path_of("store"), TC_STORE_CREATE, NULL, NULL, &error));
+    join(spawn(is_denied));
+}
+
+static bool counts_with_no_descriptor_to_spare(void)
+{
+    tc_permit permit;
+    return setrlimit(RLIMIT_NOFILE, &(struct rlimit){0, 0}) == 0 &&
+           tc_admit(breaker, &permit, now) == 0 && (permit.flags & TC_PERMIT_IN_FLIGHT);
+}
+
+TEST(a_process_out_of_descriptors_still_counts_its_calls)
+{
+    share("max_concurrent=1");
+    join(spawn(counts_with_no_descriptor_to_spare));
+}
+
+static bool create_and_fail_once(void)
+{
+    tc_settings small;
+    raise(SIGSTOP);
+    parse_settings(&small, TC_FOR_STORE, "capacity=1");
+    tc_store *store = tc_store_open(path_of("store"), TC_STORE_CREATE, &small, NULL, &error);
+    tc_breaker *mine =
+        store ? tc_breaker_new("api", 3, tc_breaker_settings(breaker), store, &error) : NULL;
+    tc_permit permit;
+    return mine && tc_admit(mine, &permit, now) == 0 && tc_record(mine, &permit, TC_FAILURE, now);
+}
+
+TEST(thirty_two_creators_get_one_file_and_one_slot_even_if_their_turns_never_come)
+{
+    breaker = breaker_with("failure_threshold=100");
+    for (int blocked = 0; blocked < 2; blocked++) {
+        pid_t pids[32];
+        int folder = open(path_of(""), O_RDONLY);
+        if (blocked)
+            assert_int_equal(flock(folder, LOCK_EX), 0);
+        for (int i = 0; i < 32; i++)
+            pids[i] = stopped(spawn(create_and_fail_once));
+        for (int i = 0; i < 32; i++)
+            kill(pids[i], SIGCONT);
+        for (int i = 0; i < 32; i++)
+            join(pids[i]);
+        close(folder);
+        tc_store *store = open_store("store", TC_STORE_ATTACH, "");
+        assert_near(stat_of(keep(tc_store_get(store, "api", 3, &error)), TC_STAT_FAILURES), 32);
+        unlink(path_of("store"));
+    }
+}
+
+static void *call_in_turn(void *unused)
+{
+    for (int i = 0; i < CALLS; i++) {
+        tc_permit permit;
+        tc_admit(breaker, &permit, now);
+        tc_record(breaker, &permit, i % 5 ? TC_SUCCESS : TC_FAILURE, now);
+    }
+    return unused;
+}
+
+static bool call_from_four_threads(void)
+{
+    pthread_t threads[4];
+    for (int i = 0; i < 4; i++)
+        pthread_create(&threads[i], NULL, call_in_turn, NULL);
+    for (int i = 0; i < 4; i++)
+        pthread_join(threads[i], NULL);
+    return true;
+}
+
+TEST(lifetime_counts_are_exact_over_four_processes_of_four_threads)
+{
+    pid_t pids[4];
+    share("failure_rate=0.9");
+    for (int i = 0; i < 4; i++)
+        pids[i] = spawn(call_from_four_threads);
+    for (int i = 0; i < 4; i++)
+        join(pids[i]);
+    assert_near(stat_of(breaker, TC_STAT_SUCCESSES), 16 * CALLS * 0.8);
+    assert_near(stat_of(breaker, TC_STAT_FAILURES), 16 * CALLS * 0.2);
+}
+
+/* Cycles through every state, on a clock of its own that stays behind the test's. */
+static bool churn(void)
+{
+    unsigned seed = (unsigned)getpid();
+    double time = now;
+    raise(SIGSTOP);
+    for (long i = 0; i < 100000000; i++) {
+        tc_permit permits[2];
+        for (int i = 0; i < 2; i++)
+            tc_admit(breaker, &permits[i], time += 0.3);
+        for (int i = 0; i < 2; i++)
+            tc_record(breaker, &permits[i], rand_r(&seed) % 3 ? TC_SUCCESS : TC_FAILURE, time);
+        if (time > now + 1e5)
+            time = now;
+    }
+    return false;
+}
+
+/* From wherever it was left, it must recover by itself, then open on exactly the right call. */
+static void assert_decides_correctly(void)
+{
+    now += 2e5;
+    for (int i = 0; i < 40; i++) {
+        tc_permit permit;
+        tc_admit(breaker, &permit, now += 2);
+        tc_record(breaker, &permit, TC_SUCCESS, now);
+    }
+    assert_int_equal(state_of(breaker), TC_CLOSED);
+    now += 100;
+    calls(breaker, 10, TC_SUCCESS);
+    assert_near(stat_of(breaker, TC_STAT_CALLS_IN_WINDOW), 10);
+    assert_near(stat_of(breaker, TC_STAT_FAILURE_RATE), 0);
+    bool timed = tc_breaker_settings(breaker)->value[TC_WINDOW] > 0;
+    assert_false(calls(breaker, timed ? 9 : 4, TC_FAILURE) & TC_CHANGED);
+    assert_true(calls(breaker, 1, TC_FAILURE) & TC_CHANGED);
+}
+
+/* KILLS in the environment sets the number of rounds for each kind of window. */
+TEST(kills_and_stops_at_random_points_leave_it_deciding_correctly)
+{
+    static const char *const settings[] = {
+        "window_calls=10 min_calls=4 cooldown=1 probes=2 probe_timeout=9 max_concurrent=9",
+        "window=9 min_calls=4 cooldown=1 probes=2 probe_timeout=9 slow_call=2 stall_threshold=5"};
+    long rounds = strtol(getenv("KILLS") ? getenv("KILLS") : "25", NULL, 10);
+    unsigned seed = 1;
+    for (long round = 0; round < 2 * rounds; round++) {
+        if (round % rounds == 0)
+            share(settings[round / rounds]);
+        pid_t victim = stopped(spawn(churn)), sleeper = stopped(spawn(churn));
+        kill(victim, SIGCONT);
+        kill(sleeper, SIGCONT);
+        usleep(500 + (unsigned)rand_r(&seed) % 3000);
+        kill(sleeper, SIGSTOP);
+        kill_9(victim);
+        stopped(sleeper);
+        assert_decides_correctly();
+        kill_9(sleeper);
+        assert_near(stat_of(breaker, TC_STAT_IN_FLIGHT), 0);
+        while (waitpid(-1, NULL, WNOHANG) > 0) {
+        }
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        CASE(a_stopped_process_keeps_its_place_and_a_killed_one_gives_it_back),
+        CASE(a_killed_process_causes_no_stall),
+        CASE(a_killed_probe_is_replaced_without_waiting_for_its_timeout),
+        CASE(a_fork_during_a_call_does_not_leave_the_child_rejecting),
+        CASE(a_child_cannot_settle_its_parents_shared_probe),
+        CASE(a_denied_permission_is_named),
+        CASE(a_process_out_of_descriptors_still_counts_its_calls),
+        CASE(thirty_two_creators_get_one_file_and_one_slot_even_if_their_turns_never_come),
+        CASE(lifetime_counts_are_exact_over_four_processes_of_four_threads),
+        CASE(kills_and_stops_at_random_points_leave_it_deciding_correctly),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,213 @@
+/* Cool-downs, probes and manual control. */
+#include "support.h"
+
+#include <string.h>
+
+static tc_breaker *half_open(const char *settings)
+{
+    tc_breaker *breaker = breaker_with(settings);
+    tc_trip(breaker, 0, now);
+    return breaker;
+}
+
+TEST(the_deadline_is_kept_to_the_microsecond)
+{
+    tc_breaker *breaker = breaker_with("failure_threshold=1 cooldown=0.25");
+    now = 1.8e9 + 0.123456;
+    calls(breaker, 1, TC_FAILURE);
+    tc_permit permit;
+    assert_int_equal(tc_admit(breaker, &permit, now + 0.249998), TC_REJECTED_OPEN);
+    assert_true(permit.retry_after > 0 && permit.retry_after < 1e-5);
+    assert_int_equal(permit.reason, TC_REASON_FAILURE_THRESHOLD);
+    tc_result result = tc_admit(breaker, &permit, now + 0.25);
+    assert_true((result & TC_PROBE) && (result & TC_CHANGED));
+    assert_int_equal(tc_admit(breaker, &permit, now + 0.25), TC_REJECTED_OPEN);
+    assert_true(permit.retry_after < 0);
+}
+
+TEST(a_burst_of_late_results_makes_one_transition_and_one_step)
+{
+    tc_breaker *breaker = breaker_with("failure_threshold=1 cooldown=10 cooldown_factor=2");
+    tc_permit permits[32], success = admitted(breaker);
+    for (int i = 0; i < 32; i++)
+        permits[i] = admitted(breaker);
+    int events = 0;
+    for (int i = 0; i < 32; i++)
+        events += !!(tc_record(breaker, &permits[i], TC_FAILURE, now + i * 0.1) & TC_CHANGED);
+    assert_int_equal(events, 1);
+    assert_near(stat_of(breaker, TC_STAT_RETRY_AFTER), 10);
+    now += 10;
+    assert_int_equal(state_of(breaker), TC_HALF_OPEN);
+    tc_record(breaker, &success, TC_SUCCESS, now);
+    assert_int_equal(state_of(breaker), TC_HALF_OPEN);
+    assert_near(stat_of(breaker, TC_STAT_FAILURES), 32);
+}
+
+TEST(the_cool_down_grows_to_its_cap_and_closing_resets_it)
+{
+    tc_breaker *breaker =
+        breaker_with("failure_threshold=1 cooldown=1 cooldown_factor=3 cooldown_max=10");
+    for (int i = 0; i < 300; i++) {
+        calls(breaker, 1, TC_FAILURE);
+        assert_near(stat_of(breaker, TC_STAT_RETRY_AFTER), i < 3 ? pow(3, i) : 10);
+        now += 10;
+    }
+    calls(breaker, 1, TC_SUCCESS);
+    assert_near(stat_of(breaker, TC_STAT_CALLS_IN_WINDOW), 0);
+    calls(breaker, 1, TC_FAILURE);
+    assert_near(stat_of(breaker, TC_STAT_RETRY_AFTER), 1);
+    assert_near(stat_of(breaker, TC_STAT_OPENED), 301);
+}
+
+TEST(jitter_spreads_both_ways_within_its_fraction)
+{
+    tc_breaker *breaker = breaker_with("cooldown=100 jitter=0.2");
+    double least = 1000, most = 0;
+    for (int i = 0; i < 1000; i++) {
+        least = fmin(least, tc_cooldown(breaker, 1000));
+        most = fmax(most, tc_cooldown(breaker, 0));
+    }
+    assert_true(least >= 80 && least < 85 && most > 115 && most <= 120);
+}
+
+TEST(probes_close_it_within_their_tolerance)
+{
+    for (int failures = 1; failures <= 2; failures++) {
+        tc_breaker *breaker = half_open("probes=3 probe_tolerance=1");
+        calls(breaker, 3 - failures, TC_SUCCESS);
+        tc_permit last = admitted(breaker);
+        calls(breaker, failures - 1, TC_FAILURE);
+        assert_int_equal(try_call(breaker), TC_REJECTED_OPEN);
+        assert_int_equal(tc_new_reason(tc_record(breaker, &last, TC_FAILURE, now)),
+                         failures == 1 ? TC_REASON_RECOVERED : TC_REASON_PROBE_FAILED);
+    }
+}
+
+TEST(a_slow_probe_reopens_it)
+{
+    tc_breaker *breaker = half_open("slow_call=1");
+    tc_permit probe = admitted(breaker);
+    assert_int_equal(tc_new_reason(tc_record(breaker, &probe, TC_SUCCESS, now + 2)),
+                     TC_REASON_PROBE_FAILED);
+}
+
+TEST(a_silent_probe_loses_its_slot_but_not_its_say)
+{
+    tc_breaker *breaker = half_open("probe_timeout=5");
+    tc_permit ignored = admitted(breaker);
+    now += 4.999;
+    assert_int_equal(try_call(breaker), TC_REJECTED_OPEN);
+    now += 0.001;
+    tc_permit late = admitted(breaker);
+    tc_record(breaker, &ignored, TC_IGNORED, now);
+    assert_int_equal(try_call(breaker), TC_REJECTED_OPEN);
+    now += 5;
+    tc_permit latest = admitted(breaker);
+    assert_true(tc_record(breaker, &late, TC_SUCCESS, now) & TC_CHANGED);
+    assert_int_equal(tc_record(breaker, &latest, TC_FAILURE, now), TC_FAILED);
+    assert_int_equal(state_of(breaker), TC_CLOSED);
+}
+
+TEST(a_probe_that_is_ignored_or_kept_out_gives_its_slot_back)
+{
+    tc_breaker *breaker = breaker_with("max_concurrent=1");
+    tc_permit hung = admitted(breaker);
+    tc_trip(breaker, 0, now);
+    assert_true(try_call(breaker) & TC_REJECTED_FULL);
+    tc_record(breaker, &hung, TC_IGNORED, now);
+    calls(breaker, 3, TC_CANCELLED);
+    assert_int_equal(try_call(breaker), TC_PROBE);
+}
+
+TEST(a_probe_silent_for_years_does_not_wedge_it)
+{
+    tc_breaker *breaker = half_open("");
+    admitted(breaker);
+    now += 3 * 365 * 86400.0;
+    assert_int_equal(try_call(breaker), TC_PROBE);
+}
+
+TEST(only_a_running_probe_of_the_same_state_carries_riders)
+{
+    tc_breaker *breaker = half_open(""), *other = breaker_with("");
+    tc_permit probe = admitted(breaker), plain = admitted(other);
+    assert_true(tc_rides(breaker, breaker, &probe));
+    assert_false(tc_rides(other, breaker, &probe));
+    assert_false(tc_rides(other, other, &plain));
+    tc_force_open(breaker);
+    assert_false(tc_rides(breaker, breaker, &probe));
+}
+
+TEST(manual_states_hold_until_a_reset)
+{
+    tc_breaker *breaker = breaker_with("failure_threshold=1 max_concurrent=1");
+    assert_true(tc_force_open(breaker) & TC_CHANGED);
+    assert_int_equal(tc_force_open(breaker), 0);
+    assert_int_equal(tc_trip(breaker, 1, now), 0);
+    now += 1e6;
+    assert_int_equal(try_call(breaker), TC_REJECTED_OPEN);
+    assert_true(isnan(stat_of(breaker, TC_STAT_RETRY_AFTER)));
+
+    assert_int_equal(tc_old_state(tc_disable(breaker)), TC_FORCED_OPEN);
+    assert_int_equal(tc_trip(breaker, -1, now), 0);
+    tc_permit late = admitted(breaker);
+    calls(breaker, 5, TC_FAILURE);
+    assert_near(stat_of(breaker, TC_STAT_FAILURES), 5);
+    assert_near(stat_of(breaker, TC_STAT_CALLS_IN_WINDOW), 0);
+
+    assert_int_equal(tc_new_reason(tc_reset(breaker)), TC_REASON_RESET);
+    tc_record(breaker, &late, TC_FAILURE, now);
+    assert_int_equal(state_of(breaker), TC_CLOSED);
+}
+
+TEST(a_reset_while_closed_empties_the_window_and_the_row)
+{
+    tc_breaker *breaker = breaker_with("failure_threshold=2");
+    tc_permit late = admitted(breaker);
+    calls(breaker, 1, TC_FAILURE);
+    assert_int_equal(tc_reset(breaker), 0);
+    tc_record(breaker, &late, TC_SUCCESS, now);
+    assert_int_equal(calls(breaker, 1, TC_FAILURE), TC_FAILED);
+    assert_near(stat_of(breaker, TC_STAT_CALLS_IN_WINDOW), 1);
+}
+
+TEST(tripping_an_open_breaker_only_moves_its_deadline)
+{
+    tc_breaker *breaker = breaker_with("");
+    assert_true(tc_trip(breaker, -1, now) & TC_CHANGED);
+    assert_near(stat_of(breaker, TC_STAT_RETRY_AFTER), 30);
+    assert_int_equal(tc_trip(breaker, 2e9, now), 0);
+    assert_near(stat_of(breaker, TC_STAT_RETRY_AFTER), TC_SECONDS_MAX);
+    assert_near(stat_of(breaker, TC_STAT_OPENED), 1);
+}
+
+TEST(a_clock_far_out_of_range_is_clamped)
+{
+    tc_breaker *breaker = breaker_with("window=1 slow_call=1 min_calls=1");
+    now = -1e300;
+    tc_permit permit = admitted(breaker);
+    now = 1e300;
+    assert_true(tc_record(breaker, &permit, TC_SUCCESS, now) & TC_CHANGED);
+    assert_near(stat_of(breaker, TC_STAT_RETRY_AFTER), 30);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        CASE(the_deadline_is_kept_to_the_microsecond),
+        CASE(a_burst_of_late_results_makes_one_transition_and_one_step),
+        CASE(the_cool_down_grows_to_its_cap_and_closing_resets_it),
+        CASE(jitter_spreads_both_ways_within_its_fraction),
+        CASE(probes_close_it_within_their_tolerance),
+        CASE(a_slow_probe_reopens_it),
+        CASE(a_silent_probe_loses_its_slot_but_not_its_say),
+        CASE(a_probe_that_is_ignored_or_kept_out_gives_its_slot_back),
+        CASE(a_probe_silent_for_years_does_not_wedge_it),
+        CASE(only_a_running_probe_of_the_same_state_carries_riders),
+        CASE(manual_states_hold_until_a_reset),
+        CASE(a_reset_while_closed_empties_the_window_and_the_row),
+        CASE(tripping_an_open_breaker_only_moves_its_deadline),
+        CASE(a_clock_far_out_of_range_is_clamped),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
