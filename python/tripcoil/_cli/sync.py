@@ -1,0 +1,60 @@
+"""`tripcoil sync`: the agent for every process that uses a store."""
+
+import logging
+import os
+import signal
+from argparse import ArgumentParser, Namespace
+
+from tripcoil import Store
+from tripcoil._core import quote
+from tripcoil._fleet import DEFAULT_INTERVAL, DEFAULT_NAMESPACE, URL_VARIABLE
+
+_STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM}
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE", help="the store, which must exist")
+    parser.add_argument(
+        "--redis", metavar="URL", help=f"the fleet's Redis or Valkey (${URL_VARIABLE})"
+    )
+    parser.add_argument(
+        "--namespace",
+        metavar="NS",
+        default=DEFAULT_NAMESPACE,
+        help="the fleet's namespace (%(default)s)",
+    )
+    parser.add_argument(
+        "--interval",
+        metavar="S",
+        type=float,
+        default=DEFAULT_INTERVAL,
+        help="seconds between exchanges (%(default)s)",
+    )
+
+
+def run(args: Namespace) -> int:
+    url = os.environ.get(URL_VARIABLE) if args.redis is None else args.redis
+    if not url:
+        raise ValueError(f"sync needs a Redis URL: give --redis URL, or set {URL_VARIABLE}")
+
+    from tripcoil._fleet.connection import Address
+    from tripcoil.fleet import Sync
+
+    sync = Sync(
+        Address(url),
+        store=Store._attach(args.file),
+        namespace=args.namespace,
+        interval=args.interval,
+    )
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    # Blocked before the agent's threads start, so that they inherit the mask.
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)
+    try:
+        with sync:
+            logging.getLogger("tripcoil").info(
+                "serving store %s in fleet %s", quote(args.file), quote(args.namespace)
+            )
+            signal.sigwait(_STOP_SIGNALS)
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+    return 0
