@@ -145,15 +145,15 @@ tc_result tc_pool_pick(tc_pool *pool, const bool *tried, size_t *host, tc_permit
     tc_result rejection = 0;
     tc_permit kept = {0};
     /* The first lap is over the hosts not yet tried, and the second over the others. */
-    for (size_t step = 0; step < pool->count * (tried ? 2 : 1); step++) {
-        *host = (first + step) % pool->count;
-        if (tried && tried[*host] != (step >= pool->count))
+    for (size_t step = 0, count = pool->count; count && step < (tried ? 2 : 1) * count; step++) {
+        *host = (first + step) % count;
+        if (tried && tried[*host] != (step >= count))
             continue;
         tc_result result = try_host(pool, *host, permit, now);
         if (!(result & TC_REJECTED)) {
             /* Or the host after an ejected one would get its share too. */
-            if (step % pool->count)
-                atomic_fetch_add(&pool->cursor, step % pool->count);
+            if (step % count)
+                atomic_fetch_add(&pool->cursor, step % count);
             return result;
         }
         if (shadow)

@@ -87,8 +87,8 @@ tc_value tc_setting_get(const tc_settings *settings, tc_setting setting)
 
 static bool refuse(tc_setting setting, tc_error_kind kind, tc_value value, tc_error *error)
 {
-    static const char *const nouns[] = {"a whole number", "a fraction", "a number of seconds",
-                                        "a number"};
+    static const char *const nouns[OBJECT + 1] = {"a whole number", "a fraction",
+                                                  "a number of seconds", "a number"};
     const struct setting *about = &table[setting];
     char expected[96], shown[200], hint[48] = "";
     if (!about->expected)

@@ -265,7 +265,7 @@ static bool churn(void)
     unsigned seed = (unsigned)getpid();
     double time = now;
     raise(SIGSTOP);
-    for (long i = 0; i < 100000000; i++) {
+    for (long round = 0; round < 100000000; round++) {
         tc_permit permits[2];
         for (int i = 0; i < 2; i++)
             tc_admit(breaker, &permits[i], time += 0.3);
@@ -302,7 +302,8 @@ TEST(kills_and_stops_at_random_points_leave_it_deciding_correctly)
     static const char *const settings[] = {
         "window_calls=10 min_calls=4 cooldown=1 probes=2 probe_timeout=9 max_concurrent=9",
         "window=9 min_calls=4 cooldown=1 probes=2 probe_timeout=9 slow_call=2 stall_threshold=5"};
-    long rounds = strtol(getenv("KILLS") ? getenv("KILLS") : "25", NULL, 10);
+    const char *asked = getenv("KILLS");
+    long rounds = asked ? strtol(asked, NULL, 10) : 25;
     unsigned seed = 1;
     for (long round = 0; round < 2 * rounds; round++) {
         if (round % rounds == 0)
