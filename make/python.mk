@@ -41,4 +41,4 @@ sanitize-python: $(SANITIZED)/_core.so build-python
 	rm -f $(SANITIZED)/tripcoil/*.so
 	cp $< $(SANITIZED)/tripcoil/
 	LD_PRELOAD=$$(gcc -print-file-name=libasan.so) ASAN_OPTIONS=detect_leaks=0 PYTHONMALLOC=malloc \
-		PYTHONPATH=$(abspath $(SANITIZED)) $(VENV)/bin/pytest tests/python -m sanitize --capture=sys
+		PYTHONPATH=$(abspath $(SANITIZED)) $(VENV)/bin/pytest tests/python/binding --capture=sys

@@ -73,6 +73,7 @@ typedef struct {
     PyObject *states[TC_STATES];
     PyObject *reasons[TC_REASONS];
     PyObject *loans;    /* a context variable: a tuple of the probes lent to this context */
+    void *spare_permit; /* the memory of the last one freed; used only under the GIL */
     atomic_size_t lent; /* while 0, no call needs to read `loans` */
 } Module;
 

@@ -136,6 +136,8 @@ static int module_traverse(PyObject *owner, visitproc visit, void *arg)
 static void module_free(void *owner)
 {
     Module *module = PyModule_GetState(owner);
+    if (module->spare_permit)
+        PyObject_GC_Del(module->spare_permit);
     for (int i = 0; i < TYPES; i++)
         Py_CLEAR(module->types[i]);
     for (int i = 0; i < IMPORTS; i++)

@@ -1,9 +1,33 @@
 /* Permit: an admitted call as an object, for acquire(), `with` blocks and the Python shims. */
 #include "binding.h"
 
+/* Most permits are freed before the next is made, so keeping one saves the allocator's time. */
+static Permit *allocate(Module *module)
+{
+    PyObject *spare = module->spare_permit;
+    if (!spare)
+        return PyObject_GC_New(Permit, module->types[TYPE_PERMIT]);
+    module->spare_permit = NULL;
+    return (Permit *)PyObject_Init(spare, module->types[TYPE_PERMIT]);
+}
+
+static void release(Module *module, Permit *self)
+{
+#ifdef Py_GIL_DISABLED
+    (void)module;
+#else
+    if (!module->spare_permit) {
+        module->spare_permit = self;
+        Py_DECREF(Py_TYPE(self)); /* the module has its own reference */
+        return;
+    }
+#endif
+    object_free(self);
+}
+
 Permit *permit_new(Breaker *breaker, Call *call)
 {
-    Permit *self = PyObject_GC_New(Permit, breaker->module->types[TYPE_PERMIT]);
+    Permit *self = allocate(breaker->module);
     if (!self) {
         call_abandon(breaker, call);
         return NULL;
@@ -249,8 +273,9 @@ static void permit_dealloc(Permit *self)
     Py_XDECREF(self->error);
     Py_XDECREF(self->index[BY_FRAME].key);
     Py_XDECREF(self->index[BY_CONTEXT].key);
-    Py_DECREF(self->breaker);
-    object_free(self);
+    Breaker *breaker = self->breaker;
+    release(breaker->module, self);
+    Py_DECREF(breaker);
 }
 
 static PyMethodDef permit_methods[] = {

@@ -32,11 +32,9 @@ def for_coroutine(
     on_failure: bool,
     timeout: float | None = None,
 ) -> Function:
-    begin = breaker._begin
-
     # Every variable and branch here shows in the cost of a call, so the usual case has its own.
     async def plain(*args: Any, **kwargs: Any) -> Any:
-        permit = begin()
+        permit = breaker._begin()
         try:
             return permit._returned(
                 await (function(*args, **kwargs) if kwargs else function(*args))
@@ -47,7 +45,7 @@ def for_coroutine(
 
     async def wrapper(*args: Any, **kwargs: Any) -> Any:
         try:
-            permit = begin()
+            permit = breaker._begin()
         except RejectedError as rejection:
             if fallback is None:
                 raise
@@ -170,6 +168,9 @@ class _Resumes(Generator[Any, Any, Any]):
             permit._answered()
         return item
 
+    def __next__(self) -> Any:
+        return self._resume(self._generator.send, None)
+
     def send(self, value: Any) -> Any:
         return self._resume(self._generator.send, value)
 
@@ -202,12 +203,13 @@ def for_async_generator(
                     except GeneratorExit:
                         permit._lend()
                         await generator.aclose()
+                        permit.succeed()
                         raise
                     except BaseException as thrown:
                         step = generator.athrow(thrown)
                     permit._lend()
                     item = await step
-            except (StopAsyncIteration, GeneratorExit):
+            except StopAsyncIteration:
                 permit._raised(None)
                 return
             except BaseException as error:
