@@ -124,6 +124,8 @@ static bool equip(tc_breaker *breaker, tc_error *error)
     bool has_lane = !breaker->tracks_flight || tc_flight_claim(breaker);
     if (!has_lane && errno)
         return tc_store_fail(breaker->store, "locked", error);
+    if (breaker->failure_threshold)
+        atomic_store(&breaker->shared->keeps_streak, true);
     if (has_lane && tc_window_reshape(breaker))
         return true;
     char quoted[TC_QUOTED];

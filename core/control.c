@@ -112,6 +112,11 @@ static uint64_t next_down_order(const tc_breaker *breaker)
     return atomic_fetch_add(orders, 1);
 }
 
+static uint64_t next_serial(tc_breaker *breaker)
+{
+    return atomic_fetch_add(&breaker->shared->serials, 1) + 1;
+}
+
 static bool change(tc_breaker *breaker, uint64_t from, tc_reason reason, unsigned step,
                    uint64_t payload, tc_result *result)
 {
@@ -142,8 +147,17 @@ bool tc_control_begin(tc_breaker *breaker, uint64_t from, tc_reason reason, doub
         step = next_step(from);
         atomic_store(&breaker->shared->closed_at, (uint64_t)tc_time(now));
     }
-    uint64_t serial = atomic_fetch_add(&breaker->shared->serials, 1) + 1;
-    return change(breaker, from, reason, step, serial, result);
+    return change(breaker, from, reason, step, next_serial(breaker), result);
+}
+
+bool tc_control_resume_probing(tc_breaker *breaker, uint64_t from, unsigned reported,
+                               unsigned failed, tc_result *result)
+{
+    if (breaker->read_only)
+        return true;
+    uint64_t serial = next_serial(breaker);
+    tc_probes_carry_over(breaker, from, serial, reported, failed);
+    return change(breaker, from, TC_REASON_COOLDOWN, tc_control_step(from), serial, result);
 }
 
 bool tc_control_hold(tc_breaker *breaker, uint64_t from, tc_reason reason, double seconds,

@@ -81,6 +81,10 @@ bool tc_control_begin(tc_breaker *breaker, uint64_t from, tc_reason reason, doub
 bool tc_control_hold(tc_breaker *breaker, uint64_t from, tc_reason reason, double seconds,
                      double now, tc_result *result);
 
+/* For half-open, going on from the probes that other hosts of the fleet have made. */
+bool tc_control_resume_probing(tc_breaker *breaker, uint64_t from, unsigned reported,
+                               unsigned failed, tc_result *result);
+
 /* Makes the one transition that is due, if any: the end of a deadline, or the probes' verdict.
  * Anyone may make it, so the caller that brought it about may die first. Returns the word. */
 uint64_t tc_control_settle(tc_breaker *breaker, double now, tc_result *result);

@@ -65,24 +65,23 @@ void tc_fleet_synced(tc_breaker *breaker, double now)
         atomic_store(&breaker->shared->synced_at, stamp_of(now));
 }
 
+static bool held_open(uint64_t control)
+{
+    tc_reason reason = tc_control_reason(control);
+    return reason == TC_REASON_FLEET_TRIP || reason == TC_REASON_FLEET_FORCE_OPEN;
+}
+
 static bool obey(tc_breaker *breaker, uint64_t control, tc_order order, double seconds, double now,
                  tc_result *result)
 {
     static const tc_reason holds[] = {[TC_ORDER_OPEN] = TC_REASON_FLEET_TRIP,
                                       [TC_ORDER_FORCE_OPEN] = TC_REASON_FLEET_FORCE_OPEN,
                                       [TC_ORDER_DISABLE] = TC_REASON_FLEET_DISABLE};
-    tc_reason reason = tc_control_reason(control);
-    bool held_open = reason == TC_REASON_FLEET_TRIP || reason == TC_REASON_FLEET_FORCE_OPEN;
-    switch (order) {
-    case TC_ORDER_PROBE:
-        return !held_open || tc_control_begin(breaker, control, TC_REASON_COOLDOWN, now, result);
-    case TC_ORDER_CLOSE:
-        return (!held_open && reason != TC_REASON_FLEET_DISABLE) ||
-               tc_control_begin(breaker, control, TC_REASON_FLEET_CLOSE, now, result);
-    default:
+    if (order != TC_ORDER_CLOSE)
         return tc_control_manual(control) ||
                tc_control_hold(breaker, control, holds[order], seconds, now, result);
-    }
+    bool held = held_open(control) || tc_control_reason(control) == TC_REASON_FLEET_DISABLE;
+    return !held || tc_control_begin(breaker, control, TC_REASON_FLEET_CLOSE, now, result);
 }
 
 tc_result tc_fleet_order(tc_breaker *breaker, tc_order order, double seconds, double now)
@@ -91,4 +90,15 @@ tc_result tc_fleet_order(tc_breaker *breaker, tc_order order, double seconds, do
     while (!obey(breaker, breaker->shared->control, order, seconds, now, &result)) {
     }
     return result;
+}
+
+tc_result tc_fleet_probe(tc_breaker *breaker, unsigned reported, unsigned failed)
+{
+    tc_result result = 0;
+    for (;;) {
+        uint64_t control = atomic_load(&breaker->shared->control);
+        if (!held_open(control) ||
+            tc_control_resume_probing(breaker, control, reported, failed, &result))
+            return result;
+    }
 }

@@ -48,6 +48,7 @@ typedef struct {
     tc_word closed_at;
     tc_half large_ring; /* arena references: a unit's index plus one, or 0 */
     tc_half lanes;
+    tc_half keeps_streak; /* some handle has had a failure_threshold */
 
     /* Read by every call, written by failed and slow ones that enter the window. */
     alignas(TC_LINE) tc_word bad;

@@ -173,7 +173,7 @@ static tc_result record_closed(tc_breaker *breaker, uint64_t control, const endi
         tc_window_add_good(breaker->shared);
 
     if (call->failed) {
-        uint32_t streak = lengthen_streak(breaker, control);
+        uint32_t streak = breaker->shared->keeps_streak ? lengthen_streak(breaker, control) : 0;
         if (call->open_for > 0)
             return open_for(breaker, control, TC_REASON_RETRY_AFTER, call->open_for, now);
         if (breaker->failure_threshold && streak >= breaker->failure_threshold)

@@ -3,7 +3,8 @@
  *     free slot     0, or any word of another period
  *     running slot  0, 10 bits of period, 16 of the owner's ticket, 37 of start time in ms
  *     used slot     1, the period's whole serial number
- *     tally         48 bits of period, 8 of probes that reported, 8 of those that failed
+ *     tally         40 bits of period, then 8 each: the probes that other hosts made, whose slots
+ *                   are not offered; all that reported; and those that failed
  *
  * A result goes to the tally before its slot is marked used. A process that dies between the two
  * leaves a running slot, which times out; the other order could leave no slot and no verdict.
@@ -17,25 +18,26 @@ enum {
     START_BITS = 37,
     PERIOD_SHIFT = START_BITS + TC_SHORT_TICKET_BITS,
     PERIOD_MASK = 0x3ff,
+    TALLY_BITS = 24,
     COUNT_MAX = 255,
     DAY_MS = 86400000
 };
 #define USED (UINT64_C(1) << 63)
 
 typedef struct {
-    unsigned reported, failed;
+    unsigned elsewhere, reported, failed;
 } tally;
 
-static uint64_t tally_tag(uint64_t control)
+static uint64_t tally_word(uint64_t serial, tally counts)
 {
-    return tc_control_serial(control) << 16;
+    return serial << TALLY_BITS | counts.elsewhere << 16 | counts.reported << 8 | counts.failed;
 }
 
 static tally tally_of(uint64_t word, uint64_t control)
 {
-    if ((word ^ tally_tag(control)) >> 16)
-        return (tally){0, 0};
-    return (tally){(word >> 8) & COUNT_MAX, word & COUNT_MAX};
+    if ((word ^ tc_control_serial(control) << TALLY_BITS) >> TALLY_BITS)
+        return (tally){0, 0, 0};
+    return (tally){(word >> 16) & COUNT_MAX, (word >> 8) & COUNT_MAX, word & COUNT_MAX};
 }
 
 static uint64_t used_slot(uint64_t control)
@@ -62,7 +64,8 @@ static bool awaited(const tc_breaker *breaker, uint64_t control, uint64_t slot, 
 static bool take_slot(tc_breaker *breaker, uint64_t control, tc_permit *permit, int64_t ms,
                       bool from_the_dead)
 {
-    for (uint32_t i = 0; i < (uint32_t)breaker->settings.value[TC_PROBES]; i++) {
+    uint32_t first = tally_of(atomic_load(&breaker->shared->tally), control).elsewhere;
+    for (uint32_t i = first; i < (uint32_t)breaker->settings.value[TC_PROBES]; i++) {
         tc_word *cell = &breaker->shared->probes[i];
         uint64_t slot = atomic_load(cell);
         while (slot != used_slot(control)) {
@@ -117,7 +120,9 @@ void tc_probes_report(tc_breaker *breaker, const tc_permit *permit, bool failed)
             tc_probes_return(breaker, permit);
             return;
         }
-        new = tally_tag(permit->period) | (so_far.reported + 1) << 8 | (so_far.failed + failed);
+        so_far.reported++;
+        so_far.failed += failed;
+        new = tally_word(tc_control_serial(permit->period), so_far);
     } while (!atomic_compare_exchange_weak(&breaker->shared->tally, &old, new));
     replace_own_slot(breaker, permit, used_slot(permit->period));
 }
@@ -131,10 +136,23 @@ tc_reason tc_probes_verdict(const tc_breaker *breaker, uint64_t control)
                                                                  : TC_REASON_COOLDOWN;
 }
 
-void tc_fleet_probes(tc_breaker *breaker, unsigned *running, unsigned *reported, double now)
+/* Written ahead of its period, in one word: if the period never begins, or a racer's word replaces
+ * this one, the probes merely start from nothing. */
+void tc_probes_carry_over(tc_breaker *breaker, uint64_t from, uint64_t serial, unsigned reported,
+                          unsigned failed)
+{
+    reported = reported < TC_PROBES_MAX ? reported : TC_PROBES_MAX;
+    tally counts = {reported, reported, failed < reported ? failed : reported};
+    uint64_t old = atomic_load(&breaker->shared->tally);
+    if (tc_in_period(breaker, from))
+        atomic_compare_exchange_strong(&breaker->shared->tally, &old, tally_word(serial, counts));
+}
+
+void tc_fleet_probes(tc_breaker *breaker, unsigned *running, unsigned *reported, unsigned *failed,
+                     double now)
 {
     uint64_t control = atomic_load(&breaker->shared->control);
-    *running = *reported = 0;
+    *running = *reported = *failed = 0;
     if (tc_control_state(control) != TC_HALF_OPEN)
         return;
     int64_t ms = tc_tick(tc_time(now), 1000);
@@ -143,7 +161,9 @@ void tc_fleet_probes(tc_breaker *breaker, unsigned *running, unsigned *reported,
         *running += awaited(breaker, control, slot, ms) &&
                     tc_presence_maybe_alive(breaker, (uint16_t)(slot >> START_BITS));
     }
-    *reported = tally_of(atomic_load(&breaker->shared->tally), control).reported;
+    tally so_far = tally_of(atomic_load(&breaker->shared->tally), control);
+    *reported = so_far.reported;
+    *failed = so_far.failed;
 }
 
 bool tc_rides(const tc_breaker *inner, const tc_breaker *outer, const tc_permit *permit)

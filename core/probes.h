@@ -15,6 +15,11 @@ void tc_probes_return(tc_breaker *breaker, const tc_permit *permit);
 /* Counts the permit's result, if its period is not over. */
 void tc_probes_report(tc_breaker *breaker, const tc_permit *permit, bool failed);
 
+/* Gives the period `serial`, which is about to replace `from`, the results of other hosts' probes.
+ */
+void tc_probes_carry_over(tc_breaker *breaker, uint64_t from, uint64_t serial, unsigned reported,
+                          unsigned failed);
+
 /* TC_REASON_RECOVERED, TC_REASON_PROBE_FAILED, or TC_REASON_COOLDOWN while undecided. */
 tc_reason tc_probes_verdict(const tc_breaker *breaker, uint64_t control);
 

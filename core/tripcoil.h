@@ -461,15 +461,19 @@ typedef enum {
     TC_ORDER_OPEN,
     TC_ORDER_FORCE_OPEN,
     TC_ORDER_DISABLE,
-    TC_ORDER_PROBE, /* goes half-open, if one of the first two holds it */
-    TC_ORDER_CLOSE  /* closes, if one of the first three holds it */
+    TC_ORDER_CLOSE /* closes, if one of the first three holds it */
 } tc_order;
 
 /* Applies the fleet's state to this host. A state that was forced or disabled here stays. */
 tc_result tc_fleet_order(tc_breaker *breaker, tc_order order, double seconds, double now);
 
-/* The probes of the present half-open period: those still awaited, and those that reported. */
-void tc_fleet_probes(tc_breaker *breaker, unsigned *running, unsigned *reported, double now);
+/* Goes half-open, if the fleet holds it open, counting the probes that other hosts have made. */
+tc_result tc_fleet_probe(tc_breaker *breaker, unsigned reported, unsigned failed);
+
+/* The probes of the present half-open period: those still awaited, those that reported here or
+ * elsewhere, and of these the failed ones. */
+void tc_fleet_probes(tc_breaker *breaker, unsigned *running, unsigned *reported, unsigned *failed,
+                     double now);
 
 #pragma GCC visibility pop
 

@@ -230,14 +230,14 @@ static tc_counts sum_ring(const tc_breaker *breaker, uint64_t shape, uint64_t or
     tc_counts counts = {calls < ring.calls ? calls : ring.calls, 0, 0};
     for (uint64_t left = counts.calls; left > 0;) {
         uint64_t position = end - left, skip = position % TC_BLOCK;
-        uint64_t take = left < TC_BLOCK - skip ? left : TC_BLOCK - skip;
+        uint64_t stop = left + skip < TC_BLOCK ? left + skip : TC_BLOCK;
         uint64_t cell = atomic_load(ring_cell(&ring, position / TC_BLOCK));
         if (cell >> 32 == (uint32_t)(position / TC_BLOCK)) {
-            uint64_t mask = ((UINT64_C(1) << take) - 1) << skip;
+            uint64_t mask = (UINT64_C(1) << stop) - (UINT64_C(1) << skip);
             counts.failed += (unsigned)__builtin_popcountll(cell & mask);
             counts.slow += (unsigned)__builtin_popcountll(cell & mask << TC_BLOCK);
         }
-        left -= take;
+        left -= stop - skip;
     }
     return counts;
 }

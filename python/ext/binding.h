@@ -154,6 +154,7 @@ PyObject *fleet_synced(Breaker *self, PyObject *unused);
 PyObject *fleet_judge(Breaker *self, PyObject *args);
 PyObject *fleet_cooldown(Breaker *self, PyObject *args);
 PyObject *fleet_order(Breaker *self, PyObject *args);
+PyObject *fleet_probe(Breaker *self, PyObject *args);
 PyObject *fleet_probes(Breaker *self, PyObject *unused);
 
 /* ---- metrics.c: functions of the module --------------------------------------------------- */

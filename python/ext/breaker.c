@@ -359,6 +359,7 @@ static PyMethodDef breaker_methods[] = {
     {"_fleet_take", METHOD(fleet_take), METH_VARARGS, NULL},
     {"_fleet_synced", METHOD(fleet_synced), METH_NOARGS, NULL},
     {"_fleet_order", METHOD(fleet_order), METH_VARARGS, NULL},
+    {"_fleet_probe", METHOD(fleet_probe), METH_VARARGS, NULL},
     {"_fleet_probes", METHOD(fleet_probes), METH_NOARGS, NULL},
     {"_judge", METHOD(fleet_judge), METH_VARARGS, NULL},
     {"_cooldown", METHOD(fleet_cooldown), METH_VARARGS, NULL},

@@ -46,8 +46,9 @@ PyObject *fleet_cooldown(Breaker *self, PyObject *args)
 PyObject *fleet_order(Breaker *self, PyObject *args)
 {
     static const char *const orders[] = {
-        [TC_ORDER_OPEN] = "open",       [TC_ORDER_FORCE_OPEN] = "force_open",
-        [TC_ORDER_DISABLE] = "disable", [TC_ORDER_PROBE] = "probe",
+        [TC_ORDER_OPEN] = "open",
+        [TC_ORDER_FORCE_OPEN] = "force_open",
+        [TC_ORDER_DISABLE] = "disable",
         [TC_ORDER_CLOSE] = "close",
     };
     const char *name;
@@ -67,12 +68,22 @@ PyObject *fleet_order(Breaker *self, PyObject *args)
     return PyErr_Format(PyExc_ValueError, "unknown order: %s", name);
 }
 
+PyObject *fleet_probe(Breaker *self, PyObject *args)
+{
+    unsigned reported, failed;
+    if (!PyArg_ParseTuple(args, "II:_fleet_probe", &reported, &failed))
+        return NULL;
+    tc_result result = tc_fleet_probe(self->handle, reported, failed);
+    events_announce(self, result);
+    return PyBool_FromLong(result & TC_CHANGED);
+}
+
 PyObject *fleet_probes(Breaker *self, PyObject *Py_UNUSED(unused))
 {
     double now;
     if (clock_read(self->objects.clock, &now) < 0)
         return NULL;
-    unsigned running, reported;
-    tc_fleet_probes(self->handle, &running, &reported, now);
-    return Py_BuildValue("II", running, reported);
+    unsigned running, reported, failed;
+    tc_fleet_probes(self->handle, &running, &reported, &failed, now);
+    return Py_BuildValue("III", running, reported, failed);
 }

@@ -91,13 +91,14 @@ class Breaker:
     def _fleet_synced(self) -> None: ...
     def _fleet_order(
         self,
-        order: Literal["open", "force_open", "disable", "probe", "close"],
+        order: Literal["open", "force_open", "disable", "close"],
         seconds: float = 0,
         /,
     ) -> bool:
         """Whether it made a transition, which it has announced."""
 
-    def _fleet_probes(self) -> tuple[int, int]:
+    def _fleet_probe(self, reported: int, failed: int, /) -> bool: ...
+    def _fleet_probes(self) -> tuple[int, int, int]:
         """Running and reported."""
 
     def _judge(self, calls: int, failed: int, slow: int, /) -> str | None:

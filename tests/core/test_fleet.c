@@ -75,24 +75,29 @@ TEST(local_decisions_stand)
     tc_breaker *breaker = breaker_with("");
     tc_trip(breaker, -1, now);
     assert_int_equal(tc_fleet_order(breaker, TC_ORDER_CLOSE, 0, now), 0);
-    assert_int_equal(tc_fleet_order(breaker, TC_ORDER_PROBE, 0, now), 0);
+    assert_int_equal(tc_fleet_probe(breaker, 0, 0), 0);
     tc_disable(breaker);
     assert_int_equal(tc_fleet_order(breaker, TC_ORDER_FORCE_OPEN, 9, now), 0);
 }
 
-TEST(the_lease_holder_sees_how_its_probes_are_doing)
+TEST(the_lease_holder_goes_on_from_other_hosts_probes)
 {
-    unsigned running, reported;
-    tc_breaker *breaker = breaker_with("probes=3");
+    unsigned running, reported, failed;
+    tc_breaker *breaker = breaker_with("probes=3 probe_tolerance=1");
     tc_fleet_order(breaker, TC_ORDER_OPEN, 9, now);
-    tc_fleet_probes(breaker, &running, &reported, now);
+    tc_fleet_probes(breaker, &running, &reported, &failed, now);
     assert_int_equal(running + reported, 0);
-    assert_true(tc_fleet_order(breaker, TC_ORDER_PROBE, 0, now) & TC_CHANGED);
-    calls(breaker, 2, TC_SUCCESS);
+    assert_true(tc_fleet_probe(breaker, 1, 1) & TC_CHANGED);
+    calls(breaker, 1, TC_SUCCESS);
     admitted(breaker);
-    tc_fleet_probes(breaker, &running, &reported, now);
+    assert_int_equal(try_call(breaker), TC_REJECTED_OPEN);
+    tc_fleet_probes(breaker, &running, &reported, &failed, now);
     assert_int_equal(running, 1);
     assert_int_equal(reported, 2);
+    assert_int_equal(failed, 1);
+    tc_fleet_order(breaker, TC_ORDER_OPEN, 9, now);
+    tc_fleet_probe(breaker, 999, 999);
+    assert_int_equal(state_of(breaker), TC_OPEN);
 }
 
 int main(void)
@@ -104,7 +109,7 @@ int main(void)
         CASE(any_counts_are_judged_by_the_handles_rules),
         CASE(an_order_lapses_unless_it_is_renewed),
         CASE(local_decisions_stand),
-        CASE(the_lease_holder_sees_how_its_probes_are_doing),
+        CASE(the_lease_holder_goes_on_from_other_hosts_probes),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

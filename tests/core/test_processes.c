@@ -122,14 +122,14 @@ TEST(a_killed_process_causes_no_stall)
 
 TEST(a_killed_probe_is_replaced_without_waiting_for_its_timeout)
 {
-    unsigned running, reported;
+    unsigned running, reported, failed;
     share("");
     tc_trip(breaker, 0, now);
     pid_t pid = stopped(spawn(hold_a_call));
     for (int i = 0; i < 100; i++)
         assert_int_equal(try_call(breaker), TC_REJECTED_OPEN);
     kill_9(pid);
-    tc_fleet_probes(breaker, &running, &reported, now);
+    tc_fleet_probes(breaker, &running, &reported, &failed, now);
     assert_int_equal(running, 0);
     assert_int_equal(try_after_a_pause(), TC_PROBE);
 }

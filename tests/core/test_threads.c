@@ -120,7 +120,8 @@ static void *do_everything(void *breaker)
         note(roll == 0   ? tc_force_open(breaker)
              : roll < 8  ? tc_reset(breaker)
              : roll < 12 ? tc_trip(breaker, 0, TC_NOW)
-             : roll < 17 ? tc_fleet_order(breaker, (tc_order)(roll - 12), 0.00001, TC_NOW)
+             : roll < 16 ? tc_fleet_order(breaker, (tc_order)(roll - 12), 0.00001, TC_NOW)
+             : roll < 18 ? tc_fleet_probe(breaker, 1, 0)
                          : 0);
         if (roll == 20) {
             tc_read_stats(breaker, &stats, TC_NOW);
