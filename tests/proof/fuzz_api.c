@@ -1,0 +1,88 @@
+/* Fuzzes the core's interface: any text, any settings, and any calls at any times. */
+#include "fuzz_calls.h"
+#include "require.h"
+
+#include <string.h>
+
+static void quote(input *in, const char *text, size_t length)
+{
+    size_t size = 8 + take_below(in, 64);
+    char *out = malloc(size);
+    REQUIRE(out);
+    require_printable(tc_quote(out, size, text, length));
+    REQUIRE(out[0] == '"' && out[strlen(out) - 1] == '"');
+    free(out);
+}
+
+static void require_round_trip(const tc_settings *settings)
+{
+    tc_settings again;
+    tc_error error;
+    tc_settings_init(&again, settings->scope);
+    for (tc_setting i = 0; i < TC_CAPACITY; i++) {
+        const char *name = tc_setting_name(i);
+        if (i < TC_BREAKER_SETTINGS || (settings->given >> i & 1))
+            REQUIRE(
+                tc_settings_set(&again, name, strlen(name), tc_setting_get(settings, i), &error));
+    }
+    REQUIRE(tc_settings_finish(&again, &error) && tc_settings_equal(settings, &again));
+}
+
+/* Named by the input, or else as a member with that key, or else plainly. */
+static tc_breaker *take_breaker(input *in, const tc_settings *settings)
+{
+    tc_error error;
+    size_t length;
+    char *text = take_text(in, &length), member[TC_NAME_MAX];
+    quote(in, text, length);
+    tc_breaker *breaker = tc_breaker_new(text, length, settings, NULL, &error);
+    if (breaker) {
+        size_t kept;
+        REQUIRE(memcmp(tc_breaker_name(breaker, &kept), text, length) == 0 && kept == length);
+    } else {
+        require_printable(error.message);
+    }
+    size_t member_length = tc_member_name(member, "pool", 4, text, length, &error);
+    free(text);
+    if (!member_length)
+        require_printable(error.message);
+    if (!breaker)
+        breaker = tc_breaker_new(member_length ? member : "plain",
+                                 member_length ? member_length : 5, settings, NULL, &error);
+    REQUIRE(breaker);
+    return breaker;
+}
+
+static void require_balance(tc_breaker *breaker, const ledger *counted)
+{
+    tc_stats stats;
+    tc_read_stats(breaker, &stats, 0);
+    REQUIRE(stats.value[TC_STAT_SUCCESSES] == counted->successes);
+    REQUIRE(stats.value[TC_STAT_FAILURES] == counted->failures);
+    REQUIRE(stats.value[TC_STAT_IGNORED] == counted->ignored);
+    REQUIRE(stats.value[TC_STAT_REJECTED] == counted->rejected);
+    REQUIRE(!(stats.value[TC_STAT_IN_FLIGHT] > 0) && !(stats.value[TC_STAT_STALLED] > 0));
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    input in = {data, size};
+    tc_scope scope = 1U << take_below(&in, 4);
+    tc_settings settings = take_settings(&in, scope);
+    if (scope == TC_FOR_STORE)
+        return 0;
+    require_round_trip(&settings);
+
+    tc_breaker *handles[HANDLES_MAX];
+    unsigned count = 1 + take_below(&in, scope == TC_FOR_POOL ? HANDLES_MAX : 2);
+    for (unsigned i = 0; i < count; i++)
+        handles[i] = take_breaker(&in, &settings);
+    tc_settings for_pool = scope == TC_FOR_POOL ? settings : take_settings(&in, TC_FOR_POOL);
+    ledger ledgers[HANDLES_MAX] = {0};
+    run_calls(&in, handles, count, &for_pool, ledgers);
+    for (unsigned i = 0; i < count; i++) {
+        require_balance(handles[i], &ledgers[i]);
+        tc_breaker_release(handles[i]);
+    }
+    return 0;
+}
