@@ -7,42 +7,79 @@ FUZZ_SECONDS ?= 600
 proof_cc_plain := $(core_cc_plain)
 proof_cc_asan := $(core_cc_asan)
 proof_cc_fuzz := $(core_cc_asan) -fsanitize=fuzzer-no-link
+# Turns each atomic access, and nothing else, into a call that tests/proof/scheduler.c receives.
+proof_cc_stepped := $(core_cc_tsan) \
+	$(foreach kind,memory-accesses func-entry-exit memintrinsics,-mllvm -tsan-instrument-$(kind)=0)
 
 define proof_variant
 build/proof/$1/%.o: %.c $(CORE_HEADERS) $(PROOF_HEADERS) | system-packages
 	@mkdir -p $$(@D)
 	@$(proof_cc_$1) $(CORE_CFLAGS) -c $$< -o $$@
 endef
-$(foreach variant,plain asan fuzz,$(eval $(call proof_variant,$(variant))))
+$(foreach variant,plain asan fuzz stepped,$(eval $(call proof_variant,$(variant))))
 
-# The core and the named files of tests/proof, as objects of one variant.
-proof_objects = $(addprefix build/proof/$1/,$(CORE_SOURCES:.c=.o) $(2:%=tests/proof/%.o))
+proof_core = $(addprefix build/proof/$1/,$(CORE_SOURCES:.c=.o))
+proof_files = $(addprefix build/proof/$1/tests/proof/,$(2:=.o))
 
 build/proof/plain/test_reference build/proof/asan/test_reference: build/proof/%/test_reference: \
-		$(call proof_objects,%,test_reference reference random scratch)
+		$(call proof_core,%) $(call proof_files,%,test_reference reference random scratch)
 	@$(proof_cc_$*) -pthread $^ -lm -o $@
+
+build/proof/test_schedules: $(call proof_core,stepped) \
+		$(call proof_files,plain,test_schedules scheduler random scratch)
+	@$(proof_cc_plain) -pthread $^ -lm -Wl,--wrap=clock_gettime,--wrap=fsync -o $@
 
 proof_link_store := -Wl,--wrap=getentropy,--wrap=mmap64,--wrap=munmap
 
-$(FUZZERS): build/proof/fuzz_%: $(call proof_objects,fuzz,fuzz_% fuzz_calls fuzz_input scratch)
+$(FUZZERS): build/proof/fuzz_%: $(call proof_core,fuzz) \
+		$(call proof_files,fuzz,fuzz_% fuzz_calls fuzz_input scratch)
 	@$(core_cc_asan) -fsanitize=fuzzer -pthread $^ -lm $(proof_link_$*) -o $@
 
-# Shows the end of a fuzzer's log, or all of its report if it fails.
+# Shows the last line of a fuzzer's log, or its report if it fails.
 fuzz_each = set -e; for fuzzer in $(FUZZERS); do \
 	$$fuzzer -max_len=512 -len_control=20 -timeout=20 -artifact_prefix=$$fuzzer- $1 \
 		2>$$fuzzer.log || { tail -n 80 $$fuzzer.log; exit 1; }; \
 	echo "$$fuzzer: $$(tail -n 1 $$fuzzer.log)"; done
 
-.PHONY: fuzz test-proof test-proof-fuzz lint-proof
+check_model := sh tests/proof/check-model
 
-test-proof: test-proof-reference test-proof-fuzz
+# Checks every fault that a model's source offers, within the bounds $2.
+check_faults = set -e; for fault in $$(grep -o 'BROKEN_[a-z_]*' tests/proof/$1.pml | sort -u); do \
+	$(check_model) $1 $2 $$fault; done
 
-test-proof-reference: build/proof/plain/test_reference build/proof/asan/test_reference
+.PHONY: test-proof test-proof-models test-proof-seeded test-proof-fuzz proof-deep fuzz lint-proof
+
+test-proof: test-proof-models test-proof-seeded test-proof-fuzz
+
+test-proof-models: | system-packages
+	@$(check_model) control WORKERS=2 CALLS=2 PROBES=1 TOLERANCE=0 UPSETS=0
+	@$(check_model) control WORKERS=2 CALLS=1 PROBES=1 TOLERANCE=0 UPSETS=2
+	@$(check_model) control WORKERS=2 CALLS=1 PROBES=2 TOLERANCE=1 UPSETS=2
+	@$(call check_faults,control,WORKERS=2 CALLS=2 PROBES=1 TOLERANCE=0 UPSETS=1)
+	@$(check_model) bulkhead WORKERS=2 THREADS=1 CALLS=2 LIMIT=1 DEATHS=1 ORPHAN=1
+	@$(check_model) bulkhead WORKERS=2 THREADS=1 CALLS=2 LIMIT=2 DEATHS=2 ORPHAN=1
+	@$(check_model) bulkhead WORKERS=2 THREADS=2 CALLS=2 LIMIT=1 DEATHS=1 ORPHAN=1
+	@$(call check_faults,bulkhead,WORKERS=2 THREADS=1 CALLS=2 LIMIT=1 DEATHS=1 ORPHAN=1)
+	@$(check_model) directory WORKERS=3 CAPACITY=2
+	@$(call check_faults,directory,WORKERS=3 CAPACITY=2)
+
+test-proof-seeded: build/proof/plain/test_reference build/proof/asan/test_reference \
+		build/proof/test_schedules
 	@build/proof/plain/test_reference 5000
 	@build/proof/asan/test_reference 1000 5001
+	@build/proof/test_schedules 20000
 
 test-proof-fuzz: $(FUZZERS)
 	@$(call fuzz_each,-seed=1 -max_total_time=10)
+
+proof-deep: export PAN_CFLAGS := -O2
+proof-deep: build/proof/plain/test_reference build/proof/test_schedules
+	@$(check_model) control WORKERS=2 CALLS=2 PROBES=1 TOLERANCE=0 UPSETS=1
+	@$(check_model) control WORKERS=2 CALLS=2 PROBES=2 TOLERANCE=0 UPSETS=1
+	@$(check_model) control WORKERS=3 CALLS=1 PROBES=2 TOLERANCE=1 UPSETS=0
+	@$(check_model) bulkhead WORKERS=3 THREADS=2 CALLS=1 LIMIT=2 DEATHS=0 ORPHAN=0
+	@build/proof/plain/test_reference 100000
+	@build/proof/test_schedules 500000
 
 fuzz: $(FUZZERS)
 	@$(call fuzz_each,-max_total_time=$(FUZZ_SECONDS))

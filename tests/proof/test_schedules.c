@@ -1,0 +1,284 @@
+/* What must hold however threads interleave, checked on the real core under scheduler.c. */
+#include "control.h"
+#include "random.h"
+#include "require.h"
+#include "scheduler.h"
+#include "scratch.h"
+
+#include <string.h>
+
+enum { SECOND = 1000000, PERMITS = 2 };
+
+typedef struct {
+    tc_permit permit;
+    bool running; /* from the return of its admit to the start of its record */
+    int64_t asked;
+} call;
+
+static struct {
+    tc_settings settings;
+    tc_store *store;
+    tc_breaker *own; /* the test's handle, and without a store everyone's */
+    unsigned threads, calls_each, failing;
+    bool stopping; /* whether the first thread stops for good at some access */
+    uint64_t control;
+    struct {
+        tc_breaker *handle;
+        tc_result event; /* the transition that it was seen to make in its present call */
+        call calls[PERMITS];
+    } thread[THREADS_MAX];
+    double counted[TC_STAT_OPENED + 1];
+} world;
+
+static tc_breaker *open_handle(void)
+{
+    tc_error error;
+    tc_breaker *handle = tc_breaker_new("b", 1, &world.settings, world.store, &error);
+    REQUIRE(handle);
+    return handle;
+}
+
+/* In a store the threads race to create the breaker. */
+static tc_breaker *join(unsigned thread)
+{
+    tc_breaker *handle = world.store ? open_handle() : tc_breaker_retain(world.own);
+    world.thread[thread].handle = handle;
+    if (!world.own)
+        world.own = tc_breaker_retain(handle);
+    REQUIRE(handle->shared == world.own->shared);
+    return handle;
+}
+
+static void observe(unsigned thread)
+{
+    uint64_t control = world.own ? world.own->shared->control : 0;
+    tc_state old = tc_control_state(world.control), new = tc_control_state(control);
+    world.control = control;
+    if (old == new)
+        return;
+    REQUIRE(!world.thread[thread].event);
+    world.thread[thread].event =
+        TC_CHANGED | old << TC_OLD_SHIFT | tc_control_reason(control) << TC_REASON_SHIFT;
+    world.counted[TC_STAT_OPENED] += new == TC_OPEN;
+}
+
+/* A transition is announced by the call that made it, and by no other. */
+static void check_event(unsigned thread, tc_result result)
+{
+    REQUIRE((result & (TC_CHANGED | ~0U << TC_OLD_SHIFT)) == world.thread[thread].event);
+    world.thread[thread].event = 0;
+}
+
+static void check_limits(void)
+{
+    const double *value = world.settings.value;
+    double running = 0, probes = 0;
+    for (unsigned i = 0; i < world.threads * PERMITS; i++) {
+        const call *c = &world.thread[i / PERMITS].calls[i % PERMITS];
+        running += c->running;
+        probes += c->running && (c->permit.flags & TC_PERMIT_PROBE) &&
+                  c->permit.period == world.control &&
+                  (double)(scheduler_time - c->asked) < value[TC_PROBE_TIMEOUT] * SECOND;
+    }
+    REQUIRE(probes <= value[TC_PROBES]);
+    REQUIRE(value[TC_MAX_CONCURRENT] == 0 || running <= value[TC_MAX_CONCURRENT]);
+}
+
+static void admit(unsigned thread, call *c)
+{
+    c->asked = scheduler_time;
+    tc_result result = tc_admit(world.thread[thread].handle, &c->permit, TC_NOW);
+    check_event(thread, result);
+    c->running = !(result & TC_REJECTED);
+    world.counted[TC_STAT_REJECTED] += !c->running;
+    check_limits();
+}
+
+static void record(unsigned thread, call *c, tc_outcome outcome)
+{
+    static const tc_stat stats[] = {TC_STAT_SUCCESSES, TC_STAT_FAILURES, TC_STAT_IGNORED};
+    if (!c->running)
+        return;
+    bool late = c->permit.period != world.control;
+    c->running = false;
+    tc_result result = tc_record(world.thread[thread].handle, &c->permit, outcome, TC_NOW);
+    REQUIRE(!late || !(result & TC_CHANGED));
+    check_event(thread, result);
+    world.counted[stats[outcome]]++;
+}
+
+static tc_outcome some_outcome(void)
+{
+    return below(100) < world.failing ? TC_FAILURE : TC_SUCCESS;
+}
+
+static tc_stats run(const double *values, void (*body)(unsigned))
+{
+    world.settings = settings_from(TC_FOR_BREAKER, values);
+    world.own = world.store ? NULL : open_handle();
+    scheduler_run(world.threads, body, observe);
+
+    tc_stats stats;
+    tc_read_stats(world.own, &stats, TC_NOW);
+    for (tc_stat i = 0; i <= TC_STAT_OPENED && !world.stopping; i++)
+        REQUIRE(i == TC_STAT_SLOW || stats.value[i] == world.counted[i]);
+    REQUIRE(!world.store || tc_store_count(world.store) == 1);
+    return stats;
+}
+
+/* ---- Anything at all ---------------------------------------------------------------------- */
+
+static void do_anything(unsigned thread)
+{
+    tc_breaker *handle = join(thread);
+    if (world.stopping && thread == 0)
+        scheduler_stop_after(between(1, 400));
+    for (unsigned i = 0; i < 2 * world.calls_each; i++) {
+        call *c = &world.thread[thread].calls[below(PERMITS)];
+        if (one_in(4))
+            scheduler_time += (int64_t)below(5) * SECOND / 4;
+        if (one_in(20))
+            check_event(thread, one_in(2) ? tc_reset(handle) : tc_trip(handle, below(2), TC_NOW));
+        else if (!c->running)
+            admit(thread, c);
+        else if (one_in(8))
+            tc_answered(handle, &c->permit, TC_NOW);
+        else
+            record(thread, c, one_in(6) ? TC_IGNORED : some_outcome());
+    }
+    for (unsigned i = 0; i < PERMITS; i++)
+        record(thread, &world.thread[thread].calls[i], TC_IGNORED);
+}
+
+/* Whatever was left, healthy calls close it, and then failing calls open it. */
+static void require_working(void)
+{
+    tc_permit permit;
+    tc_state state = TC_OPEN;
+    for (int i = 0; i < 8 && state != TC_CLOSED; i++) {
+        scheduler_time += (int64_t)10 * SECOND;
+        tc_admit(world.own, &permit, TC_NOW);
+        tc_record(world.own, &permit, TC_SUCCESS, TC_NOW);
+        tc_read_state(world.own, &state, TC_NOW);
+    }
+    REQUIRE(state == TC_CLOSED);
+    for (int i = 0; i < 12; i++) {
+        tc_admit(world.own, &permit, TC_NOW);
+        tc_record(world.own, &permit, TC_FAILURE, TC_NOW);
+    }
+    tc_read_state(world.own, &state, TC_NOW);
+    REQUIRE(state == TC_OPEN);
+}
+
+static void limits_and_events_hold(void)
+{
+    double value[TC_SETTINGS] = {[TC_COOLDOWN] = 0.5, [TC_FAILURE_RATE] = 0.5};
+    world.stopping = one_in(3);
+    value[TC_FAILURE_THRESHOLD] = below(4);
+    value[one_in(2) ? TC_WINDOW : TC_WINDOW_CALLS] = between(3, 6);
+    value[TC_MIN_CALLS] = between(1, 3);
+    value[TC_PROBES] = between(1, 3);
+    value[TC_PROBE_TOLERANCE] = below((unsigned)value[TC_PROBES]);
+    value[TC_PROBE_TIMEOUT] = between(1, 4);
+    /* A stopped thread is alive, so it keeps its places and its calls stall. */
+    unsigned kept = world.stopping ? PERMITS : 0;
+    value[TC_MAX_CONCURRENT] = one_in(2) ? kept + between(1, 3) : 0;
+    value[TC_SLOW_CALL] = below(3);
+    value[TC_STALL_THRESHOLD] = value[TC_SLOW_CALL] > 0 && one_in(2) ? kept + 1 : 0;
+    run(value, do_anything);
+    require_working();
+
+    tc_stats stats;
+    tc_read_stats(world.own, &stats, TC_NOW);
+    REQUIRE(!(stats.value[TC_STAT_IN_FLIGHT] > kept));
+    REQUIRE(world.stopping || !(stats.value[TC_STAT_STALLED] > 0));
+}
+
+/* ---- The rules ---------------------------------------------------------------------------- */
+
+static void make_calls(unsigned thread)
+{
+    join(thread);
+    for (unsigned i = 0; i < world.calls_each; i++) {
+        admit(thread, world.thread[thread].calls);
+        scheduler_time += below(20) * (int64_t)1000;
+        record(thread, world.thread[thread].calls, some_outcome());
+    }
+}
+
+/* The calls take under two seconds, and so fall in at most two buckets of the time window. */
+static void rate_is_exact(void)
+{
+    double calls = world.threads * world.calls_each, value[TC_SETTINGS] = {0};
+    bool timed = one_in(2), turns_over = !timed && one_in(2);
+    value[TC_WINDOW] = timed ? 20 : 0;
+    value[TC_WINDOW_CALLS] = timed ? 0 : turns_over ? between(1, (unsigned)calls) : 800;
+    value[TC_MIN_CALLS] = turns_over ? value[TC_WINDOW_CALLS] : between(1, (unsigned)calls);
+    value[TC_FAILURE_RATE] = between(1, 10) / 10.0;
+    tc_stats stats = run(value, make_calls);
+
+    double failures = world.counted[TC_STAT_FAILURES], seen = stats.value[TC_STAT_CALLS_IN_WINDOW];
+    if (stats.state == TC_OPEN) {
+        REQUIRE(failures / value[TC_MIN_CALLS] >= value[TC_FAILURE_RATE]);
+        return;
+    }
+    REQUIRE(seen == (turns_over ? value[TC_WINDOW_CALLS] : calls));
+    REQUIRE(turns_over || stats.value[TC_STAT_FAILURE_RATE] == failures / calls);
+    REQUIRE(stats.value[TC_STAT_FAILURE_RATE] < value[TC_FAILURE_RATE]);
+}
+
+static void threshold_is_exact(void)
+{
+    bool met = one_in(2);
+    world.failing = 100;
+    double value[TC_SETTINGS] = {[TC_FAILURE_THRESHOLD] = world.threads * world.calls_each + !met};
+    REQUIRE(run(value, make_calls).state == (met ? TC_OPEN : TC_CLOSED));
+}
+
+static void leave_one_hanging(unsigned thread)
+{
+    join(thread);
+    for (unsigned i = 0; i < 2 * world.calls_each; i++) {
+        call *c = &world.thread[thread].calls[below(PERMITS)];
+        record(thread, c, TC_SUCCESS);
+        scheduler_time += (int64_t)below(3) * 8 * SECOND; /* so that calls meet in two cells */
+        admit(thread, c);
+    }
+    record(thread, world.thread[thread].calls, TC_SUCCESS);
+}
+
+static void stalls_are_exact(void)
+{
+    run((double[TC_SETTINGS]){[TC_SLOW_CALL] = 15, [TC_SLOW_RATE] = -1}, leave_one_hanging);
+    double hanging = 0;
+    for (unsigned i = 0; i < world.threads; i++)
+        hanging += world.thread[i].calls[1].running;
+    tc_stats stats;
+    scheduler_time += (int64_t)16 * SECOND;
+    tc_read_stats(world.own, &stats, TC_NOW);
+    REQUIRE(stats.value[TC_STAT_IN_FLIGHT] == hanging && stats.value[TC_STAT_STALLED] == hanging);
+}
+
+static void run_case(void)
+{
+    static void (*const scenes[])(void) = {limits_and_events_hold, limits_and_events_hold,
+                                           rate_is_exact, threshold_is_exact, stalls_are_exact};
+    memset(&world, 0, sizeof world);
+    scheduler_time = below(100000) * (int64_t)1000;
+    world.store = one_in(4) ? scratch_store(2) : NULL;
+    world.threads = between(2, THREADS_MAX);
+    world.calls_each = between(1, 12);
+    world.failing = below(100);
+    scenes[below(COUNT_OF(scenes))]();
+    for (unsigned i = 0; i < world.threads; i++)
+        tc_breaker_release(world.thread[i].handle);
+    tc_breaker_release(world.own);
+    tc_store_release(world.store);
+}
+
+int main(int argc, char **argv)
+{
+    unsigned long cases = run_cases(argc, argv, run_case);
+    printf("%s: %lu schedules hold, with %lu switches\n", argv[0], cases, scheduler_switches);
+    return 0;
+}
