@@ -1,5 +1,5 @@
 /* Admit and record. A healthy call reads the control word twice and adds one to a counter; the
- * rest is kept out of line so that this path needs no stack frame. One call makes at most one
+ * rest is kept out of line so that this path stays short. One call makes at most one
  * transition, which is all that a result can announce. */
 #define _GNU_SOURCE
 #include "machine.h"

@@ -100,8 +100,10 @@ bool tc_window_reshape(tc_breaker *breaker)
         return false;
 
     uint64_t control = atomic_load(&breaker->shared->control);
+    /* Read first: once the shape is in place, others may record calls that belong in it. */
+    bool unused = tc_window_position(breaker->shared) == 0;
     uint64_t old = atomic_exchange(&breaker->shared->shape, shape);
-    if (old == shape || (old == 0 && tc_window_position(breaker->shared) == 0))
+    if (old == shape || (old == 0 && unused))
         return true;
     breaker->reshaped = old != 0;
     if (old == 0 && shape == DEFAULT_CALLS)
