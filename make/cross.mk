@@ -1,0 +1,18 @@
+# What needs both bindings, or servers and other programs beside them.
+
+# Lua 5.4 reads the first pair, and LuaJIT the second.
+ROCK_PATHS := \
+	LUA_PATH_5_4="$(CURDIR)/build/rocks/share/lua/5.4/?.lua;;" \
+	LUA_CPATH_5_4="$(CURDIR)/build/rocks/lib/lua/5.4/?.so;;" \
+	LUA_PATH="$(CURDIR)/build/rocks/share/lua/5.1/?.lua;;" \
+	LUA_CPATH="$(CURDIR)/build/rocks/lib/lua/5.1/?.so;;"
+
+CROSS_SUITES := tests/cli tests/sharing tests/integrations tests/fleet tests/cross
+
+.PHONY: demo test-cross
+
+demo: build-python build-lua
+	@$(ROCK_PATHS) $(VENV)/bin/python examples/demo/run.py
+
+test-cross: build-python build-lua
+	@$(ROCK_PATHS) $(VENV)/bin/pytest $(CROSS_SUITES)
