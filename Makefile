@@ -7,9 +7,9 @@
 include make/setup.mk
 include $(filter-out make/setup.mk,$(wildcard make/*.mk))
 
-test: lint test-core test-python test-lua test-nginx test-cross test-proof sanitize
+test: lint test-core test-python test-lua test-nginx test-cross test-proof sanitize coverage-core
 
-lint: lint-core lint-python lint-lua lint-rest
+lint: lint-core lint-python lint-lua lint-proof lint-rest
 
 sanitize: sanitize-core sanitize-python sanitize-lua
 
