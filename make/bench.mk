@@ -1,0 +1,29 @@
+# `make bench` uses the system's Python; `make bench-on-3.14t` and the like use another.
+
+PARTS ?= python native nginx
+CHART ?= docs/images/benchmark.png
+
+.PHONY: bench lint-rest
+
+$(VENV)/.bench: bench/requirements.txt $(VENV)/.ready
+	@echo "Installing the Python packages of $< into $(VENV)"
+	$(VENV)/bin/pip install --quiet --requirement $<
+	@touch $@
+
+# The core goes in a shared library, as in the bindings: thread-local data costs more there.
+build/bench/core_calls: bench/core_calls.c $(wildcard core/*.[ch]) | system-packages
+	@mkdir -p $(@D)
+	$(CC) $(CORE_CFLAGS) -O2 -fPIC -shared $(filter %.c,$^) -o $(CURDIR)/$@.so
+	$(CC) $(CURDIR)/$@.so -o $@
+
+bench: build-python build-lua $(VENV)/.bench build/bench/core_calls
+	@$(ROCK_PATHS) $(VENV)/bin/python bench/report.py --core build/bench/core_calls \
+		--chart $(CHART) $(PARTS)
+
+bench-on-%: build/pythons/%/bin/python
+	$(call with_python,$*) bench PARTS=python CHART=build/bench/chart-$*.png
+
+lint-rest: build-python $(VENV)/.bench
+	$(VENV)/bin/mypy bench examples
+	clang-format --dry-run --Werror bench/*.c
+	clang-tidy --quiet bench/*.c -- $(CORE_CFLAGS)
