@@ -4,6 +4,7 @@
  * memory; whatever else is in its `atomic` is local, or a ghost, which only assertions read.
  * One failure opens a closed breaker, a cool-down may end at any moment, every deadline is the same
  * number (the worst case for a compare-and-swap), and a probe times out at the clock's next tick.
+ * There is no fleet, so no period begins with probes made elsewhere.
  *
  * Bounds: WORKERS, CALLS (each), PROBES, TOLERANCE, and the UPSETS: ticks, deaths, trips, resets.
  */

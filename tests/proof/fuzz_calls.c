@@ -115,10 +115,12 @@ static void read_metrics(run *r)
 
 static void act_as_agent(run *r, tc_breaker *breaker)
 {
-    unsigned running, reported;
+    unsigned running, reported, failed;
     tc_counts counts = tc_fleet_take(breaker, take_number(r->in), r->now);
     REQUIRE(tc_judge(breaker, counts) < TC_REASONS);
-    tc_fleet_probes(breaker, &running, &reported, r->now);
+    tc_fleet_probes(breaker, &running, &reported, &failed, r->now);
+    reported = take_below(r->in, 256);
+    check_result(tc_fleet_probe(breaker, reported, take_below(r->in, 256)));
     tc_fleet_synced(breaker, r->now);
     double seconds = tc_cooldown(breaker, take_below(r->in, 1000));
     REQUIRE(seconds >= 0 && seconds <= 2 * TC_SECONDS_MAX);

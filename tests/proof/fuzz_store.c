@@ -54,7 +54,7 @@ static void make_sample(void)
 {
     tc_store *store = scratch_store(CAPACITY);
     tc_breaker *handles[COUNT_OF(sample_settings)];
-    for (size_t i = 0; i < COUNT_OF(handles); i++) {
+    for (size_t i = 0; i < COUNT_OF(sample_settings); i++) {
         tc_error error;
         tc_permit permit;
         tc_settings settings = settings_from(TC_FOR_BREAKER, sample_settings[i]);
@@ -71,7 +71,7 @@ static void make_sample(void)
     arena_at = (size_t)((char *)store->arena.units - (char *)store->header);
     REQUIRE(sample_size < FILE_MAX);
     memcpy(sample, store->header, sample_size);
-    for (size_t i = 0; i < COUNT_OF(handles); i++)
+    for (size_t i = 0; i < COUNT_OF(sample_settings); i++)
         tc_breaker_release(handles[i]);
     tc_store_release(store);
     file = open(scratch_path(), O_RDWR);

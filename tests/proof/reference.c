@@ -114,6 +114,7 @@ bool ref_attach(ref_breaker *breaker, ref_settings settings)
 {
     int64_t window = micros(settings[TC_WINDOW]);
     int calls = (int)settings[TC_WINDOW_CALLS];
+    breaker->counts_streak |= settings[TC_FAILURE_THRESHOLD] > 0;
     if (!window && !calls)
         return false;
     bool shaped = breaker->window || breaker->window_calls;
@@ -251,7 +252,7 @@ static tc_result decide(ref_breaker *breaker, const ref_call *call, bool failed,
         REQUIRE(breaker->recorded < REF_HISTORY);
         breaker->history[breaker->recorded++] = (ref_outcome){breaker->now, failed, call->slow};
         breaker->window_used = true;
-        breaker->streak = failed ? breaker->streak + 1 : 0;
+        breaker->streak = failed && breaker->counts_streak ? breaker->streak + 1 : 0;
     }
     if (delay > 0) {
         breaker->reopenings += call->probe;

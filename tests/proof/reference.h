@@ -37,6 +37,7 @@ typedef struct {
     int64_t deadline;
     double jitter; /* by which the core's deadline may differ from this one */
     int reopenings, streak;
+    bool counts_streak; /* from the first handle with a failure_threshold on */
 
     ref_slot slots[REF_PROBES];
     int probes_reported, probes_failed;

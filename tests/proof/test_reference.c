@@ -63,6 +63,12 @@ static void choose_rules(double *value)
     else
         value[TC_WINDOW_CALLS] = size;
     value[TC_MIN_CALLS] = one_in(4) ? size : below(size + 1);
+    if (one_in(15)) {
+        /* Where rate * calls is not the whole number that it should be. */
+        value[TC_FAILURE_RATE] = 0.28;
+        value[TC_WINDOW] = 0;
+        value[TC_WINDOW_CALLS] = value[TC_MIN_CALLS] = 25;
+    }
 }
 
 static tc_settings some_settings(void)

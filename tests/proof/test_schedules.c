@@ -128,6 +128,16 @@ static tc_stats run(const double *values, void (*body)(unsigned))
 
 /* ---- Anything at all ---------------------------------------------------------------------- */
 
+static tc_result meddle(tc_breaker *handle)
+{
+    unsigned reported = below(3);
+    if (tc_control_reason(world.control) == TC_REASON_FLEET_TRIP)
+        return tc_fleet_probe(handle, reported, below(2));
+    if (one_in(3))
+        return tc_fleet_order(handle, TC_ORDER_OPEN, 2, TC_NOW);
+    return one_in(2) ? tc_reset(handle) : tc_trip(handle, below(2), TC_NOW);
+}
+
 static void do_anything(unsigned thread)
 {
     tc_breaker *handle = join(thread);
@@ -137,8 +147,8 @@ static void do_anything(unsigned thread)
         call *c = &world.thread[thread].calls[below(PERMITS)];
         if (one_in(4))
             scheduler_time += (int64_t)below(5) * SECOND / 4;
-        if (one_in(20))
-            check_event(thread, one_in(2) ? tc_reset(handle) : tc_trip(handle, below(2), TC_NOW));
+        if (one_in(12))
+            check_event(thread, meddle(handle));
         else if (!c->running)
             admit(thread, c);
         else if (one_in(8))
