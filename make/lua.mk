@@ -25,6 +25,12 @@ busted = LUA_PATH="$(CURDIR)/$1/share/lua/$3/?.lua;;" LUA_CPATH="$(CURDIR)/$1/li
 # into LuaJIT's heap, and would report whatever only that refers to.
 lua_asan = $$(gcc -print-file-name=libasan.so)
 
+# A C host with the binding linked in, so that it can fail the core's allocations as well as Lua's.
+build/lua-host/%: tests/lua/host.c $(LUA_SOURCES) | system-packages
+	@mkdir -p $(@D)
+	@gcc -O1 $(LUA_CFLAGS) $(LUA_SANITIZERS) -Icore $(filter %.c,$^) -Wl,--wrap=calloc -pthread -lm \
+		$$(pkg-config --cflags --libs $*) -o $@
+
 .PHONY: build-lua test-lua test-nginx lint-lua sanitize-lua
 
 build-lua: build/rocks/.ready
@@ -36,7 +42,9 @@ test-lua: build/rocks/.ready
 test-nginx: build/rocks/.ready $(VENV)/.ready
 	$(VENV)/bin/pytest tests/nginx
 
-sanitize-lua: build/rocks-asan/.ready $(VENV)/.ready
+sanitize-lua: build/rocks-asan/.ready build/lua-host/lua5.4 build/lua-host/luajit $(VENV)/.ready
+	LUA_PATH="lua/?.lua;lua/?/init.lua" build/lua-host/lua5.4 tests/lua/workload.lua
+	LUA_PATH="lua/?.lua;lua/?/init.lua" build/lua-host/luajit tests/lua/workload.lua
 	$(call busted,build/rocks-asan,LD_PRELOAD=$(lua_asan) lua5.4,5.4) --exclude-tags=build
 	$(call busted,build/rocks-asan,LD_PRELOAD=$(lua_asan) ASAN_OPTIONS=detect_leaks=0 luajit,5.1) \
 		--exclude-tags=build

@@ -131,7 +131,7 @@ static int breaker_is_closed(lua_State *L)
     return 1;
 }
 
-/* transition(result) -> old state, new state, reason, whether the new state rejects every call */
+/* transition(result) -> old state, new state, reason, whether it is worth a warning */
 static int transition(lua_State *L)
 {
     tc_result result = (tc_result)luaL_checkinteger(L, 1);
@@ -139,7 +139,7 @@ static int transition(lua_State *L)
     lua_pushstring(L, tc_state_name(tc_old_state(result)));
     lua_pushstring(L, tc_state_name(state));
     lua_pushstring(L, tc_reason_name(tc_new_reason(result)));
-    lua_pushboolean(L, state == TC_OPEN || state == TC_FORCED_OPEN);
+    lua_pushboolean(L, state != TC_CLOSED && state != TC_HALF_OPEN);
     return 4;
 }
 

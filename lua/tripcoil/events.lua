@@ -98,8 +98,8 @@ function events.announce(breaker, result)
         log.write("WARN", breaker.name, core.UNTRACKED_WARNING)
     end
     if has(result, core.CHANGED) then
-        local old, new, reason, rejects = core.transition(result)
-        log.write(rejects and "WARN" or "NOTICE", breaker.name, ("went from %s to %s (%s)"):format(old, new, reason))
+        local old, new, reason, alarming = core.transition(result)
+        log.write(alarming and "WARN" or "NOTICE", breaker.name, ("went from %s to %s (%s)"):format(old, new, reason))
         emit(breaker, "state", { old = old, new = new, reason = reason })
     end
 end

@@ -1,0 +1,124 @@
+import contextlib
+import json
+import re
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qsl, urlsplit
+
+import pytest
+
+from .harness import Nginx, configuration, wait_for
+
+TROUBLE = re.compile(r"\[(alert|crit|emerg)\]|Sanitizer|runtime error|failed to run|thread aborted")
+
+# Every test's `b`, or the breaker that the query names.
+INSPECT = """
+    location = /stats { content_by_lua_block {
+        local name = ngx.var.arg_of
+        ngx.print(require("cjson").encode((name and assert(loadstring("return " ..
+            ngx.unescape_uri(name)))() or b):stats()))
+    } }
+    location = /probe { content_by_lua_block { b:trip(0) } }
+"""
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        backend, query = self.server, dict(parse_qsl(urlsplit(self.path).query))
+        backend.hits.append(self.path)
+        if "hang" in query:
+            backend.released.wait()
+        with contextlib.suppress(ConnectionError):
+            self.send_response(int(query.get("status", backend.status)))
+            if "redirect" in query:
+                self.send_header("X-Accel-Redirect", query["redirect"])
+            self.end_headers()
+            self.wfile.write(b"upstream")
+
+    def log_message(self, *_):
+        pass
+
+
+class Backend(ThreadingHTTPServer):
+    """Answers with `status`, or as the query says: ?status=500, ?hang=1, ?redirect=/path."""
+
+    request_queue_size = 128
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.address = f"127.0.0.1:{self.server_port}"
+        self.status, self.hits, self.released = 200, [], threading.Event()
+        threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
+
+    def close(self):
+        self.released.set()
+        self.shutdown()
+        self.server_close()
+
+
+class Gateway(Nginx):
+    expected_trouble = None
+
+    def stats(self, of=None):
+        return json.loads(self.get("/stats" + (f"?of={of}" if of else "")).text)
+
+    def expect(self, of=None, **expected):
+        """Wait for statistics, since the log phase runs after the client has its answer."""
+
+        def seen():
+            stats = self.stats(of)
+            return {name: stats.get(name) for name in expected}
+
+        with contextlib.suppress(TimeoutError):
+            wait_for(lambda: seen() == expected, 10)
+        assert seen() == expected
+
+    def get_recorded(self, path):
+        """Return the status once nginx has closed the connection, which follows the log phase."""
+        with self.send(path) as client, client.makefile("rb") as answer:
+            return int(answer.read().split()[1])
+
+
+@pytest.fixture
+def backends():
+    with contextlib.ExitStack() as stack:
+        yield [stack.enter_context(contextlib.closing(Backend())) for _ in range(4)]
+
+
+@pytest.fixture
+def backend(backends):
+    return backends[0]
+
+
+@pytest.fixture
+def run_conf():
+    """Start nginx on a whole configuration. Its log must show no trouble by the end."""
+    with contextlib.ExitStack() as stack:
+        started = []
+
+        def run(conf, files=()):
+            gateway = Gateway(conf)
+            for name, text in dict(files).items():
+                (gateway.folder / name).parent.mkdir(exist_ok=True)
+                (gateway.folder / name).write_text(text)
+            started.append(stack.enter_context(gateway))
+            return gateway
+
+        yield run
+        for gateway in started:
+            gateway.stop()
+            print(gateway.log())
+            expected = gateway.expected_trouble
+            lines = filter(TROUBLE.search, gateway.log().splitlines())
+            assert [line for line in lines if not (expected and expected in line)] == []
+
+
+@pytest.fixture
+def nginx(run_conf):
+    """Start nginx with a shared breaker `b` of the given settings."""
+
+    def run(settings, server, init="", **parts):
+        init = f'b = tripcoil.new("b", {{ store = STORE, {settings} }})\n{init}'
+        return run_conf(configuration(init, server + INSPECT, **parts))
+
+    return run

@@ -1,0 +1,166 @@
+"""Runs real nginx with the Lua rock, on loopback, in a temporary folder.
+
+Started by root, nginx has a root master and unprivileged workers. TRIPCOIL_ROCKS names another
+rock tree than build/rocks, and TRIPCOIL_PRELOAD a sanitizer for nginx to load.
+"""
+
+import contextlib
+import grp
+import http.client
+import os
+import pwd
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+ROOT = Path(__file__).resolve().parents[2]
+ROCKS = ROOT / os.environ.get("TRIPCOIL_ROCKS", "build/rocks")
+
+TEMPLATE = """
+load_module /usr/lib/nginx/modules/ndk_http_module.so;
+load_module /usr/lib/nginx/modules/ngx_http_lua_module.so;
+worker_processes %(workers)d;
+events {}
+http {
+    init_by_lua_block {
+        tripcoil, resty = require "tripcoil", require "tripcoil.resty"
+        STORE = "@FOLDER@/store"
+        %(init)s
+    }
+    %(http)s
+    server {
+        listen 127.0.0.1:@PORT@ reuseport;
+        %(server)s
+    }
+}
+"""
+
+
+def configuration(init="", server="", http="", workers=4):
+    """A whole nginx.conf. Lua has the globals `tripcoil`, `resty` and `STORE`, a path."""
+    return TEMPLATE % {"init": init, "server": server, "http": http, "workers": workers}
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def wait_for(condition, seconds=20):
+    """Return the condition's first true value."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"still false after {seconds} s: {condition}")
+        time.sleep(0.01)
+    return value
+
+
+class Response(NamedTuple):
+    status: int
+    headers: http.client.HTTPMessage
+    text: str
+
+
+class Nginx:
+    """A context manager. @PORT@ and @FOLDER@ in `conf` stand for its `port` and `folder`."""
+
+    def __init__(self, conf):
+        self.port = free_port()
+        self.folder = Path(tempfile.mkdtemp(prefix="tripcoil-"))
+        self.folder.chmod(0o755)
+        self.process = None
+        self.configure(conf)
+
+    def __enter__(self):
+        try:
+            self.start()
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
+        shutil.rmtree(self.folder)
+
+    def configure(self, conf):
+        temporary = "".join(
+            f"{kind}_temp_path {self.folder}/{kind};"
+            for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+        )
+        paths = f"""http {{
+            access_log off; {temporary}
+            lua_package_path "{self.folder}/?.lua;{ROCKS}/share/lua/5.1/?.lua;;";
+            lua_package_cpath "{ROCKS}/lib/lua/5.1/?.so;;";"""
+        conf = conf.replace("\nhttp {", "\n" + paths, 1)
+        conf = conf.replace("@PORT@", str(self.port)).replace("@FOLDER@", str(self.folder))
+        (self.folder / "nginx.conf").write_text(conf)
+
+    def start(self):
+        main = f"daemon off; pid {self.folder}/pid; error_log stderr notice;"
+        if os.geteuid() == 0:
+            main += f"user nobody {grp.getgrgid(pwd.getpwnam('nobody').pw_gid).gr_name};"
+        environment = {**os.environ, "PATH": os.environ["PATH"] + ":/usr/sbin"}
+        if preload := os.environ.get("TRIPCOIL_PRELOAD"):
+            environment.update(
+                LD_PRELOAD=preload, ASAN_OPTIONS="detect_leaks=0:detect_odr_violation=0"
+            )
+        with (self.folder / "log").open("ab") as log:
+            self.process = subprocess.Popen(
+                ["nginx", "-p", self.folder, "-c", "nginx.conf", "-g", main],
+                stderr=log,
+                env=environment,
+                start_new_session=True,
+            )
+        wait_for(self._listening)
+
+    def _listening(self):
+        if self.process.poll() is not None:
+            raise RuntimeError("nginx did not start:\n" + self.log())
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", self.port)) == 0 and self.workers()
+
+    def stop(self):
+        if self.process and self.process.poll() is None:
+            self.process.terminate()
+            self.process.wait(30)
+
+    def reload(self):
+        """Return once every old worker has gone."""
+        old = self.workers()
+        self.process.send_signal(signal.SIGHUP)
+        wait_for(lambda: (now := self.workers()) and not now & old)
+
+    def workers(self):
+        children = set()
+        for stat in Path("/proc").glob("[0-9]*/stat"):
+            with contextlib.suppress(OSError):
+                if int(stat.read_bytes().rpartition(b")")[2].split()[1]) == self.process.pid:
+                    children.add(int(stat.parent.name))
+        return children
+
+    def log(self):
+        return (self.folder / "log").read_text(errors="replace")
+
+    def get(self, path):
+        """Make a request on a new connection, which any worker may get."""
+        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=30)
+        try:
+            connection.request("GET", path)
+            response = connection.getresponse()
+            return Response(response.status, response.headers, response.read().decode())
+        finally:
+            connection.close()
+
+    def send(self, path):
+        """Make a request without waiting. Closing the socket aborts it."""
+        client = socket.create_connection(("127.0.0.1", self.port), timeout=30)
+        client.sendall(f"GET {path} HTTP/1.0\r\n\r\n".encode())
+        return client

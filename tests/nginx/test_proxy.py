@@ -1,0 +1,177 @@
+"""tripcoil.resty around `proxy_pass`."""
+
+import time
+
+import pytest
+
+from .harness import free_port
+
+RECORD = "log_by_lua_block { resty.record() }\n"
+
+
+def admit(guard="b"):
+    return f"""access_by_lua_block {{
+        local ok, _, retry_after = resty.admit({guard})
+        if not ok then return resty.reject(retry_after) end
+    }}"""
+
+
+def proxy(to, extra="", path="/", guard="b"):
+    return f"location {path} {{ {admit(guard)} {extra} proxy_pass http://{to}; }}\n"
+
+
+def test_an_open_breaker_answers_503_with_retry_after(nginx, backend):
+    gateway = nginx("failure_threshold = 1, cooldown = 600", RECORD + proxy(backend.address))
+    assert gateway.get_recorded("/?status=500") == 500
+    rejected = gateway.get("/")
+    assert rejected.status == 503
+    assert 500 < int(rejected.headers["Retry-After"]) <= 600
+    gateway.get("/probe")
+    assert gateway.get_recorded("/") == 200
+    gateway.expect(state="closed", successes=1, failures=1, rejected=1)
+
+
+def test_5xx_and_429_fail(nginx, backend):
+    gateway = nginx(
+        "", RECORD + proxy(backend.address) + proxy(f"127.0.0.1:{free_port()}", "", "/x")
+    )
+    for status in (200, 302, 404):
+        gateway.get_recorded(f"/?status={status}")
+    gateway.expect(successes=3, failures=0)
+    for path in ("/?status=429", "/?status=500", "/?status=503", "/x"):
+        gateway.get_recorded(path)
+    gateway.expect(successes=3, failures=4)
+
+
+def test_statuses_replace_the_defaults(nginx, backend):
+    record = "log_by_lua_block { resty.record({ statuses = { 404 } }) }"
+    gateway = nginx("", record + proxy(backend.address))
+    for status in (404, 500, 429):
+        gateway.get_recorded(f"/?status={status}")
+    gateway.expect(successes=2, failures=1)
+
+
+def test_the_last_of_several_tries_decides(nginx, backend):
+    servers = f"server 127.0.0.1:{free_port()} max_fails=0; server {backend.address} backup;"
+    gateway = nginx("", RECORD + proxy("both"), http=f"upstream both {{ {servers} }}")
+    assert gateway.get_recorded("/") == 200
+    gateway.expect(successes=1, failures=0)
+
+
+def test_an_upstream_500_fails_though_the_client_gets_200(nginx, backend):
+    intercept = "proxy_intercept_errors on; error_page 500 =200 /sorry;"
+    sorry = f"location /sorry {{ {admit()} content_by_lua_block {{ ngx.print('sorry') }} }}"
+    gateway = nginx("max_concurrent = 1", RECORD + proxy(backend.address, intercept) + sorry)
+    assert gateway.get_recorded("/?status=500") == 200
+    gateway.expect(successes=0, failures=1, ignored=0, rejected=0, in_flight=0)
+
+
+@pytest.mark.parametrize("query", ["status=500", "redirect=/second"], ids=["error_page", "accel"])
+def test_a_probe_is_admitted_and_recorded_once_across_a_redirect(nginx, backend, query):
+    first = proxy(backend.address, "proxy_intercept_errors on; error_page 500 = /second;")
+    record_twice = "log_by_lua_block { resty.record() resty.record() }"
+    gateway = nginx("", record_twice + first + proxy(backend.address + "/?", "", "/second"))
+    gateway.get("/probe")
+    assert gateway.get_recorded("/?" + query) == 200
+    assert len(backend.hits) == 2
+    gateway.expect(state="closed", successes=1, failures=0, rejected=0)
+
+
+def test_a_second_upstream_with_its_own_breaker_does_not_excuse_the_first(nginx, backends):
+    backends[0].status = 500
+    first = proxy(backends[0].address, "proxy_intercept_errors on; error_page 500 = /spare;")
+    second = proxy(backends[1].address, "", "/spare", "spare")
+    gateway = nginx("", RECORD + first + second, "spare = tripcoil.new('spare', b.settings)")
+    assert gateway.get_recorded("/") == 200
+    gateway.expect(successes=0, failures=1)
+    gateway.expect("spare", successes=1, failures=0)
+
+
+def test_a_rejection_is_counted_once_across_a_redirect(nginx, backend):
+    server = proxy(backend.address, "error_page 503 /again;") + proxy(backend.address, "", "/again")
+    gateway = nginx("", RECORD + server, "b:force_open()")
+    rejected = gateway.get("/")
+    assert (rejected.status, rejected.headers["Retry-After"]) == (503, None)
+    gateway.expect(rejected=1)
+
+
+def test_the_gateways_own_502_counts_as_nothing(nginx):
+    server = f"location / {{ {admit()} content_by_lua_block {{ ngx.exit(502) }} }}"
+    gateway = nginx("", RECORD + server)
+    gateway.get("/probe")
+    assert gateway.get_recorded("/") == 502
+    gateway.expect(state="half_open", failures=0, ignored=1)
+
+
+def test_a_request_that_ends_where_nothing_records_frees_its_place(nginx, backend):
+    redirect = "proxy_intercept_errors on; error_page 500 /unrecorded;"
+    server = proxy(backend.address, RECORD + redirect) + "location /unrecorded { return 204; }"
+    gateway = nginx("max_concurrent = 1", server, "collectgarbage('stop')")
+    gateway.get("/probe")
+    gateway.get_recorded("/?status=500")
+    gateway.expect(state="half_open", ignored=1, in_flight=0)
+
+
+def test_a_request_never_records_for_an_earlier_one(nginx, backend):
+    unguarded = f"location /unguarded {{ {RECORD} proxy_pass http://{backend.address}; }}"
+    gateway = nginx("", proxy(backend.address) + unguarded, workers=1)
+    for _ in range(10):
+        gateway.get_recorded("/")
+        gateway.get_recorded("/unguarded?status=500")
+    gateway.expect(successes=0, failures=0)
+
+
+@pytest.mark.parametrize(("slow_call", "failures"), [(60, 0), (0.05, 1)], ids=["early", "late"])
+def test_a_499_fails_only_past_slow_call(nginx, backend, slow_call, failures):
+    gateway = nginx(f"slow_call = {slow_call}", RECORD + proxy(backend.address))
+    with gateway.send("/?hang=1"):
+        gateway.expect(in_flight=1)
+        time.sleep(0.1)
+    gateway.expect(failures=failures, ignored=1 - failures, in_flight=0)
+
+
+def test_hung_requests_open_the_breaker_before_any_ends(nginx, backend):
+    gateway = nginx("slow_call = 0.5, stall_threshold = 1", RECORD + proxy(backend.address))
+    with gateway.send("/?hang=1"):
+        gateway.expect(stalled=1)
+        assert gateway.get("/").status == 503
+        gateway.expect(reason="stall_threshold", failures=0)
+
+
+def test_the_bulkhead_counts_every_worker(nginx, backend):
+    gateway = nginx("max_concurrent = 2", RECORD + proxy(backend.address))
+    with gateway.send("/?hang=1"), gateway.send("/?hang=1"):
+        gateway.expect(in_flight=2)
+        assert {gateway.get("/").status for _ in range(20)} == {503}
+        backend.released.set()
+        gateway.expect(in_flight=0, successes=2)
+
+
+def test_recording_from_the_header_filter_counts_once(nginx, backend):
+    early = "header_filter_by_lua_block { resty.record() ngx.header.seen = b:stats().failures }"
+    gateway = nginx("", RECORD + proxy(backend.address, early))
+    assert gateway.get("/?status=500").headers["seen"] == "1"
+    gateway.expect(failures=1, ignored=0)
+
+
+def test_shadow_mode_proxies_what_it_would_reject(nginx, backend):
+    gateway = nginx("shadow = true", RECORD + proxy(backend.address), "b:trip()")
+    assert gateway.get_recorded("/") == 200
+    gateway.expect(rejected=1, successes=0)
+
+
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [
+        ("resty.admit, 'b'", "admit takes a breaker or a pool"),
+        ("resty.reject, 'circuit open'", "retry_after must be seconds"),
+        ("resty.record, { status = { 500 } }", 'record has no option "status"'),
+        ("resty.record, { statuses = { [500] = true } }", "statuses must be a list"),
+        ("resty.record, { statuses = { '500' } }", "statuses must hold HTTP statuses"),
+        ("resty.balance, b", "balance takes a pool"),
+        ("resty.balance, tripcoil.pool('p', { 'a' })", "not in the content phase"),
+    ],
+)
+def test_a_mistake_is_refused_by_name(nginx, mistake, message):
+    server = f"location / {{ content_by_lua_block {{ ngx.print(select(2, pcall({mistake}))) }} }}"
+    assert message in nginx("", server).get("/").text
