@@ -8,4 +8,6 @@ files["lua/tripcoil/resty.lua"] = openresty
 files["examples/openresty"] = openresty
 files["tests/nginx"] = openresty
 files["tests/lua"] = { std = "max+busted" }
+-- Scripts that Redis runs.
+files["python"] = { std = "lua51", read_globals = { "redis", "cjson", "KEYS", "ARGV" } }
 files["bench"] = { std = "max+ngx_lua" }

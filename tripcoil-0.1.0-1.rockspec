@@ -20,7 +20,7 @@ dependencies = { "lua >= 5.1, < 5.5" }
 build = {
     type = "command",
     install_command = 'mkdir -p "$(LIBDIR)/tripcoil" && $(CC) $(CFLAGS) -std=gnu11 -fvisibility=hidden'
-        .. ' -Icore -I"$(LUA_INCDIR)" core/*.c lua/ext/*.c $(LIBFLAG) -Wl,-z,nodelete -pthread -lm'
+        .. ' -fno-plt -Icore -I"$(LUA_INCDIR)" core/*.c lua/ext/*.c $(LIBFLAG) -Wl,-z,nodelete -pthread -lm'
         .. ' -o "$(LIBDIR)/tripcoil/native.so"',
     copy_directories = {},
     install = {

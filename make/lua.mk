@@ -21,9 +21,11 @@ build/rocks/.ready build/rocks-asan/.ready: $(LUA_SOURCES) | system-packages
 busted = LUA_PATH="$(CURDIR)/$1/share/lua/$3/?.lua;;" LUA_CPATH="$(CURDIR)/$1/lib/lua/$3/?.so;;" \
 	$2 "$$(command -v busted)" $(BUSTED_FLAGS)
 
-# The interpreters and nginx are not built with ASan, so it is preloaded. LeakSanitizer cannot see
-# into LuaJIT's heap, and would report whatever only that refers to.
+# The interpreters and nginx are not built with ASan, so it is preloaded. LeakSanitizer can crash on
+# the thread-locals of a loaded module unless it leaves them alone, and cannot see into LuaJIT's heap.
 lua_asan = $$(gcc -print-file-name=libasan.so)
+asan_lua54 = LD_PRELOAD=$(lua_asan) ASAN_OPTIONS=intercept_tls_get_addr=0 lua5.4
+asan_luajit = LD_PRELOAD=$(lua_asan) ASAN_OPTIONS=detect_leaks=0 luajit
 
 # A C host with the binding linked in, so that it can fail the core's allocations as well as Lua's.
 build/lua-host/%: tests/lua/host.c $(LUA_SOURCES) | system-packages
@@ -45,9 +47,8 @@ test-nginx: build/rocks/.ready $(VENV)/.ready
 sanitize-lua: build/rocks-asan/.ready build/lua-host/lua5.4 build/lua-host/luajit $(VENV)/.ready
 	LUA_PATH="lua/?.lua;lua/?/init.lua" build/lua-host/lua5.4 tests/lua/workload.lua
 	LUA_PATH="lua/?.lua;lua/?/init.lua" build/lua-host/luajit tests/lua/workload.lua
-	$(call busted,build/rocks-asan,LD_PRELOAD=$(lua_asan) lua5.4,5.4) --exclude-tags=build
-	$(call busted,build/rocks-asan,LD_PRELOAD=$(lua_asan) ASAN_OPTIONS=detect_leaks=0 luajit,5.1) \
-		--exclude-tags=build
+	$(call busted,build/rocks-asan,$(asan_lua54),5.4) --exclude-tags=build
+	$(call busted,build/rocks-asan,$(asan_luajit),5.1) --exclude-tags=build
 	TRIPCOIL_ROCKS=build/rocks-asan TRIPCOIL_PRELOAD=$(lua_asan) $(VENV)/bin/pytest tests/nginx
 
 lint-lua: | system-packages

@@ -72,7 +72,6 @@ int error_return(lua_State *L, const tc_error *error);
 
 /* settings.c */
 void value_push(lua_State *L, tc_value value);
-void settings_push(lua_State *L, const tc_settings *settings);
 
 /* breaker.c */
 tc_breaker **breakers_check(lua_State *L, int index, size_t *count);

@@ -11,6 +11,9 @@ enum { SPARE = 1, PLAIN = 2 };
 /* While the guarded function runs, the stack holds the breaker and the slot. */
 enum { BREAKER = 1, SLOT = 2 };
 
+/* The most that is pushed on top of the results. */
+enum { SCRATCH = 3 };
+
 #define SLOT_METATABLE lua_upvalueindex(1)
 #define STEP_CALL lua_upvalueindex(2)     /* (breaker, fn, ...) */
 #define STEP_ADMITTED lua_upvalueindex(3) /* (breaker, slot, result, fn, ...) */
@@ -44,7 +47,8 @@ static int finish(lua_State *L, int status, lua_KContext held)
 {
     bool ok = status == LUA_OK || status == LUA_YIELD;
     int top = lua_gettop(L);
-    luaL_checkstack(L, 3, "too many results");
+    if (top > LUA_MINSTACK - SCRATCH)
+        luaL_checkstack(L, SCRATCH, "too many results");
 
     bool answered = ok && (top < SLOT + 2 || lua_toboolean(L, SLOT + 1) || lua_isnil(L, SLOT + 2));
     if (!answered || lua_rawgeti(L, BREAKER, PLAIN) != LUA_TNUMBER ||
@@ -61,9 +65,9 @@ static int finish(lua_State *L, int status, lua_KContext held)
         lua_settop(L, top);
         return hand_over_result(L, STEP_RECORDED, result);
     }
-    lua_pushvalue(L, SLOT);
+    lua_copy(L, SLOT, top + 1);
+    lua_settop(L, top + 1);
     lua_rawseti(L, BREAKER, SPARE);
-    lua_settop(L, top);
     return top - SLOT;
 }
 
@@ -71,18 +75,16 @@ static int call(lua_State *L)
 {
     int top = lua_gettop(L);
     if (!lua_isfunction(L, 2) || !lua_istable(L, BREAKER) ||
-        lua_rawgeti(L, BREAKER, PLAIN) != LUA_TNUMBER ||
         lua_rawgeti(L, BREAKER, SPARE) != LUA_TUSERDATA || !lua_getmetatable(L, -1) ||
-        !lua_rawequal(L, -1, SLOT_METATABLE)) {
+        !lua_rawequal(L, -1, SLOT_METATABLE) || lua_rawgeti(L, BREAKER, PLAIN) != LUA_TNUMBER) {
         lua_settop(L, top);
         return hand_over(L, STEP_CALL);
     }
 
     /* Only this stack refers to the slot now, so a coroutine that is dropped takes it along. */
-    slot *held = lua_touserdata(L, top + 2);
+    slot *held = lua_touserdata(L, top + 1);
     lua_pushboolean(L, false);
     lua_rawseti(L, BREAKER, SPARE);
-    lua_copy(L, top + 2, top + 1);
     lua_settop(L, top + 1);
     lua_insert(L, SLOT);
 

@@ -37,7 +37,7 @@ void value_push(lua_State *L, tc_value value)
 }
 
 /* Pushes a breaker's own settings as a table. */
-void settings_push(lua_State *L, const tc_settings *settings)
+static void settings_push(lua_State *L, const tc_settings *settings)
 {
     lua_createtable(L, 0, TC_BREAKER_SETTINGS);
     for (tc_setting setting = 0; setting < TC_BREAKER_SETTINGS; setting++) {
@@ -84,6 +84,13 @@ static int settings_get(lua_State *L)
     return 1;
 }
 
+/* own_settings(breaker) -> table */
+static int settings_own(lua_State *L)
+{
+    settings_push(L, tc_breaker_settings(box_check(L, 1, BREAKER_TYPE)));
+    return 1;
+}
+
 /* has_settings(breaker, settings) -> boolean */
 static int settings_match(lua_State *L)
 {
@@ -115,8 +122,13 @@ static int settings_refuse(lua_State *L)
 void settings_open(lua_State *L)
 {
     static const luaL_Reg functions[] = {
-        {"settings", settings_new}, {"setting", settings_get},   {"has_settings", settings_match},
-        {"check", settings_check},  {"refuse", settings_refuse}, {NULL, NULL},
+        {"settings", settings_new},
+        {"setting", settings_get},
+        {"has_settings", settings_match},
+        {"own_settings", settings_own},
+        {"check", settings_check},
+        {"refuse", settings_refuse},
+        {NULL, NULL},
     };
     type_define(L, SETTINGS_TYPE, NULL);
     functions_add(L, functions);

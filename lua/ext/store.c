@@ -57,20 +57,12 @@ static int store_attach(lua_State *L)
     return *box ? 1 : error_return(L, &error);
 }
 
-/* attached_settings(breaker) -> table */
-static int attached_settings(lua_State *L)
-{
-    settings_push(L, tc_breaker_settings(box_check(L, 1, BREAKER_TYPE)));
-    return 1;
-}
-
 void store_open(lua_State *L)
 {
     static const luaL_Reg functions[] = {
         {"store", store_new},
         {"names", store_names},
         {"attach", store_attach},
-        {"attached_settings", attached_settings},
         {NULL, NULL},
     };
     type_define(L, STORE_TYPE, store_release);

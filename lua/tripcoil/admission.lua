@@ -8,7 +8,7 @@ local read_clock = require("tripcoil.clock")
 local request = require("tripcoil.request")
 local slots = require("tripcoil.slots")
 
-local admit, has, take = core.admit, core.has, slots.take
+local admit, has, take, NOW = core.admit, core.has, slots.take, core.NOW
 
 local admission = {}
 
@@ -17,10 +17,13 @@ local admission = {}
 ---@return userdata slot
 ---@return integer result
 function admission.ask(breaker)
-    if breaker._sweeps then
-        request.sweep()
+    local now = NOW
+    if not breaker[2] then
+        if breaker._sweeps then
+            request.sweep()
+        end
+        now = read_clock(breaker._clock)
     end
-    local now = read_clock(breaker._clock)
     local slot = take(breaker)
     return slot, admit(slot, now, false)
 end

@@ -11,12 +11,13 @@ local read_clock = require("tripcoil.clock")
 local request = require("tripcoil.request")
 local wrap = require("tripcoil.wrap")
 
---- The array part is what a plain call needs, in C too.
+--- The array part is what a plain call needs, in C too. Each breaker has `call` as a field of its own,
+--- which saves a look-up in the class.
 ---@class tripcoil.Breaker
 ---@field name string
 ---@field settings tripcoil.Settings makes an equal breaker; changing it has no effect on this one
 ---@field package [1] userdata|false the spare slot
----@field package [2] 1|false set while a success needs no clock, filter or listener
+---@field package [2] 1|false set while a success needs no clock, sweep, filter or listener
 ---@field package _idle userdata[]|false
 ---@field package _handle userdata
 ---@field package _config tripcoil.Config
@@ -39,7 +40,7 @@ local breaker = {}
 --- Must follow any change of a breaker's listeners, inherited ones too.
 ---@param self tripcoil.Breaker
 function breaker.refresh(self)
-    self[2] = not (self._clock or self._config.is_failure or events.heard(self, "success")) and 1
+    self[2] = not (self._clock or self._sweeps or self._config.is_failure or events.heard(self, "success")) and 1
 end
 
 ---@param name string
@@ -52,6 +53,7 @@ function breaker.adopt(name, handle, config, inherited)
         false,
         false,
         name = name,
+        call = Breaker.call,
         settings = config.shown,
         _idle = false,
         _handle = handle,

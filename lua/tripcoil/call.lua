@@ -10,7 +10,7 @@ local slots = require("tripcoil.slots")
 
 local ask, give, record = admission.ask, slots.give, core.record
 local NOW, SUCCESS, SUCCEEDED = core.NOW, core.SUCCESS, core.SUCCEEDED
-local getmetatable, pcall, type = getmetatable, pcall, type
+local pcall, rawget, type = pcall, rawget, type
 
 local call = {}
 
@@ -39,6 +39,14 @@ local function recorded(breaker, slot, result, ...)
     return ...
 end
 
+--- LuaJIT starts no trace at a function that takes `...`, and an nginx handler has no loop to start
+--- one at. This function gets compiled there all the same, which makes its FFI call cheap.
+---@param breaker tripcoil.Breaker
+---@param slot userdata
+local function succeed(breaker, slot)
+    recorded(breaker, slot, record(slot, SUCCESS, NOW))
+end
+
 ---@param breaker tripcoil.Breaker
 ---@param slot userdata
 ---@param ok boolean
@@ -47,7 +55,8 @@ end
 local function finish(breaker, slot, ok, ...)
     local first, second = ...
     if ok and (first or second == nil) and breaker[2] then
-        return recorded(breaker, slot, record(slot, SUCCESS, NOW), ...)
+        succeed(breaker, slot)
+        return ...
     end
     local verdict, err = outcome.of(breaker, ok, ...)
     slots.record(breaker, breaker, slot, verdict, err)
@@ -74,8 +83,10 @@ end
 ---@param class table
 ---@return fun(breaker: tripcoil.Breaker, fn: function, ...: any): ...: any
 function call.method(class)
-    return core.shortcut(function(breaker, fn, ...)
-        if getmetatable(breaker) ~= class or type(fn) ~= "function" then
+    local method
+    method = core.shortcut(function(breaker, fn, ...)
+        -- A trace has just looked the method up, so this tells a breaker at no cost.
+        if type(breaker) ~= "table" or rawget(breaker, "call") ~= method or type(fn) ~= "function" then
             check.self(breaker, class)
             check.callable(fn, "what is guarded")
         end
@@ -85,6 +96,7 @@ function call.method(class)
         end
         return finish(breaker, slot, pcall(fn, ...))
     end, admitted, finish, recorded)
+    return method
 end
 
 return call

@@ -14,7 +14,7 @@ local outcome = require("tripcoil.outcome")
 ---@field clock function|false
 ---@field store tripcoil.Store|false
 
---- See docs/lua.md; the core has the list.
+--- The core has the list of names.
 ---@alias tripcoil.Settings table<string, any>
 
 local config = {}

@@ -25,6 +25,20 @@ end
 ---@type table<string, tripcoil.Breaker>
 local registry = {}
 
+---@param found tripcoil.Breaker
+---@param wanted tripcoil.Config
+---@return string
+local function difference(found, wanted)
+    local parts = {}
+    for setting, value in pairs(core.own_settings(found._handle)) do
+        if value ~= wanted.shown[setting] then
+            parts[#parts + 1] = ("%s=%s, not %s"):format(setting, tostring(value), tostring(wanted.shown[setting]))
+        end
+    end
+    table.sort(parts)
+    return table.concat(parts, "; ")
+end
+
 --- This Lua state's one breaker of that name, made on first use. Raises if settings are given, and
 --- differ from those it was made with.
 ---@param name string
@@ -37,8 +51,10 @@ function tripcoil.breaker(name, settings)
         registry[name] = found
     elseif settings ~= nil and (type(settings) ~= "table" or next(settings) ~= nil) then
         local wanted = store.configure(name, settings, core.FOR_BREAKER)
-        if not core.has_settings(found._handle, wanted.native) or wanted.store ~= found._config.store then
-            check.fail("the breaker %s already exists with other settings", core.quote(name))
+        if not core.has_settings(found._handle, wanted.native) then
+            check.fail("the breaker %s already exists with %s", core.quote(name), difference(found, wanted))
+        elseif wanted.store ~= found._config.store then
+            check.fail("the breaker %s already exists with another store setting", core.quote(name))
         end
     end
     return found

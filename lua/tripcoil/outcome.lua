@@ -82,17 +82,15 @@ local function matches(entries, err)
 end
 
 --- `error(err)` puts a position in front.
----@param err string
----@param rejection string
----@return boolean
-local function says(err, rejection)
-    return err == rejection or (err:sub(-#rejection) == rejection and err:sub(-#rejection - 2, -#rejection - 1) == ": ")
-end
+local RAISED_OPEN, RAISED_FULL = ": " .. outcome.CIRCUIT_OPEN, ": " .. outcome.TOO_MANY_CALLS
 
 ---@param err any
----@return boolean
+---@return any
 local function is_rejection(err)
-    return type(err) == "string" and (says(err, outcome.CIRCUIT_OPEN) or says(err, outcome.TOO_MANY_CALLS))
+    return err == outcome.CIRCUIT_OPEN
+        or err == outcome.TOO_MANY_CALLS
+        or type(err) == "string"
+            and (err:find(RAISED_OPEN, -#RAISED_OPEN, true) or err:find(RAISED_FULL, -#RAISED_FULL, true))
 end
 
 ---@param config tripcoil.Config

@@ -56,7 +56,7 @@ local holding, timer_set = 0, false
 
 ---@return number
 local function address()
-    return tonumber(ffi.cast(address_type, get_request()))
+    return (tonumber(ffi.cast(address_type, get_request())))
 end
 
 ---@param ended tripcoil.Request
@@ -82,18 +82,14 @@ local function release(ended, outcome)
 end
 
 --- Must not run between a request's cleanup and its log phase.
----@return nil
 local function reap()
     local id = core.next_ended(core.context)
-    if id == 0 then
-        return
-    end
-    local ended = by_id[math.abs(id)]
-    if by_address[ended.address] == ended then
+    while id ~= 0 do
+        local ended = by_id[math.abs(id)]
         by_address[ended.address] = nil
+        release(ended, id < 0 and core.CANCELLED or core.IGNORED)
+        id = core.next_ended(core.context)
     end
-    release(ended, id < 0 and core.CANCELLED or core.IGNORED)
-    return reap()
 end
 
 local set_timer

@@ -83,7 +83,7 @@ function Store:get(name)
     if not handle then
         return nil, message
     end
-    return breaker.adopt(name, handle, config.new(core.attached_settings(handle), { store = self }))
+    return breaker.adopt(name, handle, config.new(core.own_settings(handle), { store = self }))
 end
 
 ---@return string[] names sorted

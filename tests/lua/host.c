@@ -12,8 +12,8 @@
 
 enum { THREADS = 4, ROUNDS = 200 };
 
-/* LuaJIT 2.1-20230119 corrupts its own stack when a table constructor runs out of memory, with or
- * without tripcoil, so there only the core's allocations fail. */
+/* LuaJIT 2.1-20230119 can crash when it runs out of memory, as in string.sub, with no module
+ * loaded. So there only the core's allocations fail. */
 enum { FAILS_LUA = LUA_VERSION_NUM > 501 };
 
 int luaopen_tripcoil_native(lua_State *L);

@@ -109,7 +109,7 @@ describe("a million", function()
             local heap, resident = collectgarbage("count"), resident_kib()
             repeated(MILLION, step)
             assert.is_true(collectgarbage("count") - heap < 100, "the Lua heap grew")
-            assert.is_true(resident_kib() - resident < 4000, "the process grew")
+            assert.is_true(SANITIZED or resident_kib() - resident < 4000, "the process grew")
         end)
     end
 

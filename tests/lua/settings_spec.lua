@@ -92,8 +92,8 @@ describe("the registry", function()
     it("refuses other settings, or another store", function()
         tripcoil.breaker("search", { cooldown = 5 })
         local path = support.folder(finally) .. "/store"
-        refuses('"search" already exists', tripcoil.breaker, "search", { cooldown = 6 })
-        refuses('"search" already exists', tripcoil.breaker, "search", { cooldown = 5, store = path })
+        refuses('"search" already exists with cooldown=5', tripcoil.breaker, "search", { cooldown = 6 })
+        refuses("another store", tripcoil.breaker, "search", { cooldown = 5, store = path })
     end)
 
     it("lists the live breakers in order, and keeps none alive", function()
