@@ -61,6 +61,7 @@ typedef enum {
     PY_SHIM_FOR_CALL,
     PY_FOLLOW,
     PY_TRACK,
+    PY_TRACK_STORE,
     PY_REDUCE_BREAKER,
     PY_TIMEDELTA,
     PY_ABSPATH,
@@ -78,6 +79,9 @@ typedef struct {
 } Module;
 
 void object_share(PyObject *object);
+
+/* Passes a new object to one of the functions that list them. Steals it, and passes NULL on. */
+PyObject *object_track(const Module *module, ImportId tracker, PyObject *object);
 void object_free(void *object);
 
 /* ---- errors.c ----------------------------------------------------------------------------- */
@@ -124,9 +128,9 @@ typedef struct {
 } Blocks;
 
 typedef struct {
-    PyObject_HEAD
-        /* Fixed. */
-        tc_breaker *handle;
+    PyObject base;
+    /* Fixed. */
+    tc_breaker *handle;
     Module *module;
     Objects objects;
     PyObject *listeners[2]; /* its own and its family's, or its own twice: see events.c */
@@ -233,7 +237,8 @@ int loan_covers(Breaker *breaker);
 typedef enum { BY_FRAME, BY_CONTEXT, INDEXES } BlockIndex;
 
 struct Permit {
-    PyObject_HEAD Breaker *breaker; /* fixed */
+    PyObject base;
+    Breaker *breaker; /* fixed */
 
     /* Guarded by the permit's critical section. */
     Call call;
@@ -248,7 +253,7 @@ struct Permit {
     struct {
         PyObject *key;
         Permit *next;
-        Permit **link; /* the pointer that points here */
+        Permit **link; /* the pointer that points here, or NULL outside the table */
     } index[INDEXES];
 };
 
@@ -269,6 +274,9 @@ bool permit_finish(Permit *self, PyObject *error);
 
 PyObject *blocks_enter(Breaker *breaker, PyObject *unused);
 PyObject *blocks_exit(Breaker *breaker, PyObject *const *args, Py_ssize_t count);
+
+/* Forgets the block of a permit that the caller holds, if it has one. */
+void blocks_drop(Permit *permit);
 int blocks_traverse(const Blocks *blocks, visitproc visit, void *arg);
 void blocks_clear(Blocks *blocks);
 
@@ -276,7 +284,7 @@ void blocks_clear(Blocks *blocks);
 
 extern PyType_Spec ready_spec;
 
-/* Makes an awaitable that gives `value` at once. Steals `value`, and passes NULL on. */
+/* Makes an awaitable that gives None or a permit at once. Steals `value`, and passes NULL on. */
 PyObject *ready_new(const Module *module, PyObject *value);
 
 /* ---- guard.c ------------------------------------------------------------------------------ */
@@ -299,7 +307,8 @@ tc_store *store_handle(PyObject *store);
 
 /* What the members of a group or a pool have in common. Fixed. */
 typedef struct {
-    PyObject_HEAD PyObject *name;
+    PyObject base;
+    PyObject *name;
     PyObject *listeners;
     Objects objects;
     tc_settings settings;

@@ -34,6 +34,7 @@ static void extract(Blocks *blocks, Permit *permit)
         *permit->index[by].link = next;
         if (next)
             next->index[by].link = permit->index[by].link;
+        permit->index[by].link = NULL;
     }
     if (--blocks->count == 0 && blocks->size > IDLE_SIZE_MAX) {
         PyMem_Free(blocks->buckets);
@@ -198,6 +199,18 @@ PyObject *blocks_exit(Breaker *breaker, PyObject *const *args, Py_ssize_t count)
     Py_RETURN_NONE;
 }
 
+void blocks_drop(Permit *permit)
+{
+    bool entered;
+    Py_BEGIN_CRITICAL_SECTION(permit->breaker);
+    entered = permit->index[BY_FRAME].link != NULL;
+    if (entered)
+        extract(&permit->breaker->blocks, permit);
+    Py_END_CRITICAL_SECTION();
+    if (entered)
+        Py_DECREF(permit);
+}
+
 int blocks_traverse(const Blocks *blocks, visitproc visit, void *arg)
 {
     for (size_t i = 0; i < blocks->size; i++) {
@@ -214,6 +227,7 @@ void blocks_clear(Blocks *blocks)
     for (size_t i = 0; i < old.size; i++) {
         for (Permit *permit = old.buckets[i], *next; permit; permit = next) {
             next = permit->index[BY_FRAME].next;
+            permit->index[BY_FRAME].link = NULL;
             Py_DECREF(permit);
         }
     }

@@ -49,11 +49,7 @@ PyObject *breaker_wrap(PyObject *owner, tc_breaker *handle, const Objects *objec
 
     if (tc_breaker_reshaped(handle))
         events_warn(self, tc_reshaped_warning);
-    PyObject *tracked = PyObject_CallOneArg(module->imports[PY_TRACK], (PyObject *)self);
-    if (!tracked)
-        Py_CLEAR(self);
-    Py_XDECREF(tracked);
-    return (PyObject *)self;
+    return object_track(module, PY_TRACK, (PyObject *)self);
 }
 
 /* `name` may be NULL. */

@@ -35,6 +35,10 @@ PyObject *error_from_core(const Module *module, const tc_error *error)
 
 PyObject *error_take(void)
 {
+    /* A Python function is entered without the check that PyObject_Vectorcall makes, and an
+     * interpreter that is out of memory can fail without saying why. */
+    if (!PyErr_Occurred())
+        PyErr_SetString(PyExc_SystemError, "a call failed without setting an exception");
 #if PY_VERSION_HEX >= 0x030C0000
     return PyErr_GetRaisedException();
 #else

@@ -7,9 +7,9 @@
 #include "binding.h"
 
 typedef struct {
-    PyObject_HEAD
-        /* Fixed. */
-        vectorcallfunc vectorcall;
+    PyObject base;
+    /* Fixed. */
+    vectorcallfunc vectorcall;
     Target target;
     PyObject *wrapper; /* or NULL */
 

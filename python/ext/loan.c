@@ -6,7 +6,8 @@
 #include "binding.h"
 
 typedef struct {
-    PyObject_HEAD tc_breaker *handle;
+    PyObject base;
+    tc_breaker *handle;
     tc_permit permit; /* an image for tc_rides, which any thread may read; never recorded */
     atomic_bool running;
 } Loan;

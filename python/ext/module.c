@@ -27,6 +27,7 @@ static const struct {
     [PY_SHIM_FOR_CALL] = {"tripcoil._decorator", "shim_for_call"},
     [PY_FOLLOW] = {"tripcoil._shims", "follow"},
     [PY_TRACK] = {"tripcoil._live", "track"},
+    [PY_TRACK_STORE] = {"tripcoil._live", "track_store"},
     [PY_REDUCE_BREAKER] = {"tripcoil._live", "reduce_breaker"},
     [PY_TIMEDELTA] = {"datetime", "timedelta"},
     [PY_ABSPATH] = {"os.path", "abspath"},
@@ -41,6 +42,15 @@ void object_share(PyObject *object)
 #else
     (void)object;
 #endif
+}
+
+PyObject *object_track(const Module *module, ImportId tracker, PyObject *object)
+{
+    PyObject *tracked = object ? PyObject_CallOneArg(module->imports[tracker], object) : NULL;
+    if (!tracked)
+        Py_CLEAR(object);
+    Py_XDECREF(tracked);
+    return object;
 }
 
 /* The last step of every deallocator: an instance of a heap type owns a reference to it. */

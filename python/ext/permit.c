@@ -37,6 +37,7 @@ Permit *permit_new(Breaker *breaker, Call *call)
     self->tracking = self->decided = false;
     self->delay = 0;
     self->error = self->index[BY_FRAME].key = self->index[BY_CONTEXT].key = NULL;
+    self->index[BY_FRAME].link = NULL;
     PyObject_GC_Track(self);
     return self;
 }

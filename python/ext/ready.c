@@ -2,8 +2,18 @@
 #include "binding.h"
 
 typedef struct {
-    PyObject_HEAD PyObject *value;
+    PyObject base;
+    PyObject *value; /* None or a permit */
+    bool awaited;
 } Ready;
+
+/* No __aexit__ follows an __aenter__ that did not complete. */
+static void discard(PyObject *value)
+{
+    if (value != Py_None)
+        blocks_drop((Permit *)value);
+    Py_DECREF(value);
+}
 
 PyObject *ready_new(const Module *module, PyObject *value)
 {
@@ -11,30 +21,36 @@ PyObject *ready_new(const Module *module, PyObject *value)
         return NULL;
     Ready *self = PyObject_New(Ready, module->types[TYPE_READY]);
     if (!self) {
-        Py_DECREF(value);
+        discard(value);
         return NULL;
     }
     self->value = value;
+    self->awaited = false;
     return (PyObject *)self;
 }
 
 static PySendResult ready_send(Ready *self, PyObject *Py_UNUSED(sent), PyObject **result)
 {
+    self->awaited = true;
     *result = Py_NewRef(self->value);
     return PYGEN_RETURN;
 }
 
-/* The value is None or a permit, never a tuple that StopIteration would unpack. */
 static PyObject *ready_next(Ready *self)
 {
-    if (self->value != Py_None)
-        PyErr_SetObject(PyExc_StopIteration, self->value);
-    return NULL;
+    if (self->value == Py_None)
+        return NULL;
+    PyObject *stop = PyObject_CallOneArg(PyExc_StopIteration, self->value);
+    self->awaited = stop != NULL;
+    return stop ? error_raise(stop) : NULL;
 }
 
 static void ready_dealloc(Ready *self)
 {
-    Py_DECREF(self->value);
+    if (self->awaited)
+        Py_DECREF(self->value);
+    else
+        discard(self->value);
     object_free(self);
 }
 

@@ -3,7 +3,8 @@
 
 /* Fixed. */
 typedef struct {
-    PyObject_HEAD tc_pool *handle;
+    PyObject base;
+    tc_pool *handle;
     PyObject *members; /* a tuple of at least one Breaker, all with one clock */
 } Rotation;
 

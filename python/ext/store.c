@@ -3,9 +3,11 @@
 
 /* Fixed. */
 typedef struct {
-    PyObject_HEAD tc_store *handle;
+    PyObject base;
+    tc_store *handle;
     PyObject *path;     /* absolute */
     PyObject *keywords; /* those that Store() was given, or NULL if this one may not create */
+    PyObject *weak_references;
 } Store;
 
 tc_store *store_handle(PyObject *store)
@@ -38,7 +40,7 @@ static Store *store_open(PyTypeObject *type, PyObject *path, tc_access access,
     Py_XDECREF(absolute);
     Py_XDECREF(given);
     Py_DECREF(bytes);
-    return self;
+    return (Store *)object_track(module, PY_TRACK_STORE, (PyObject *)self);
 }
 
 /* Gives a group's name or number as bytes, or None. */
@@ -210,6 +212,7 @@ static int store_traverse(Store *self, visitproc visit, void *arg)
 static void store_dealloc(Store *self)
 {
     PyObject_GC_UnTrack(self);
+    PyObject_ClearWeakRefs((PyObject *)self);
     tc_store_release(self->handle);
     Py_DECREF(self->path);
     Py_XDECREF(self->keywords);
@@ -236,6 +239,7 @@ static PyGetSetDef store_getset[] = {
 
 static PyMemberDef store_members[] = {
     {"_path", T_OBJECT, offsetof(Store, path), READONLY, NULL},
+    {"__weaklistoffset__", T_PYSSIZET, offsetof(Store, weak_references), READONLY, NULL},
     {0},
 };
 

@@ -1,4 +1,4 @@
-"""The breakers of this process: every live one, and those that have a claim to their name.
+"""The live breakers and stores of this process, and the breakers that are registered by name.
 
 Each step on these dicts is atomic, so there is no lock for a fork to leave held.
 """
@@ -9,15 +9,33 @@ import weakref
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from tripcoil._core import Breaker
+    from tripcoil._core import Breaker, Store
 
 _live: dict[weakref.ref[Breaker], None] = {}
+# By id, because the stores of one file are equal but may die at different times.
+_stores: dict[int, weakref.ref[Store]] = {}
 
 registered: dict[str, Breaker] = {}
 
 
 def track(breaker: Breaker) -> None:
     _live[weakref.ref(breaker, _live.pop)] = None
+
+
+def untrack(breaker: Breaker) -> None:
+    """Keep one of the package's own handles out of `breakers()`."""
+    _live.pop(weakref.ref(breaker), None)
+
+
+def track_store(store: Store) -> None:
+    key, forget = id(store), _stores.pop
+    _stores[key] = weakref.ref(store, lambda _: forget(key, None))
+
+
+def stores() -> list[Store]:
+    """Return one Store for each file that this process has open."""
+    alive = (reference() for reference in _stores.copy().values())
+    return list(dict.fromkeys(store for store in alive if store is not None))
 
 
 def breakers() -> list[Breaker]:
