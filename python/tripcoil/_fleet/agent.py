@@ -1,0 +1,149 @@
+"""One host's exchanges with Redis."""
+
+import secrets
+from collections.abc import Callable, Iterable, Mapping
+
+from tripcoil import Breaker
+from tripcoil._fleet.connection import FleetError
+from tripcoil._fleet.member import Member
+from tripcoil._fleet.record import Record
+from tripcoil._fleet.scripts import Caller, Exchanged, Proposal, Read, Scripts
+from tripcoil._fleet.timing import Timing, local_ms
+
+# Breakers in one request, which keeps a script from blocking Redis for more than a few ms.
+_BATCH = 200
+# A reply may call for another request at once: to read what changed, or to act on a new record.
+_ROUNDS = 3
+# A host that was away for less than this would still be listed, unless Redis lost its keys.
+_LISTED_MS = 300_000
+
+
+class Agent:
+    def __init__(
+        self, host: str, scripts: Scripts, interval: float, damaged: Callable[[str], None]
+    ) -> None:
+        self._host = host
+        self._name = secrets.token_hex(8)
+        self._scripts = scripts
+        self._timing = Timing(interval)
+        self._damaged = damaged
+        self._members: dict[str, Member] = {}
+        self._session = b""
+        self._cursor = b"0"
+        self._replied_at: int | None = None
+        self._report_at = 0.0
+
+    def exchange(self, breakers: Mapping[str, Breaker]) -> None:
+        """Bring these breakers and the fleet into step. Raises FleetError."""
+        self._enrol(breakers)
+        try:
+            self._exchange()
+        except FleetError:
+            self._session = b""
+            for member in self._members.values():
+                member.miss()
+            raise
+
+    def _enrol(self, breakers: Mapping[str, Breaker]) -> None:
+        known, self._members = self._members, {}
+        for name, breaker in breakers.items():
+            member = known.get(name) or Member(breaker, self._host, self._timing)
+            member.use(breaker)
+            self._members[name] = member
+
+    def _exchange(self) -> None:
+        if not self._session and not self._trade([]):
+            return
+        timing, clock = self._timing, local_ms()
+        reporting = clock >= self._report_at
+        if reporting:
+            self._report_at = clock + (timing.pace - timing.interval / 2) * 1000
+        members = self._members.values()
+        for member in members:
+            member.prepare(reporting, clock)
+
+        for round_ in range(_ROUNDS):
+            due = [member for member in members if member.read or member.row_due]
+            if round_ and not due:
+                break
+            for start in range(0, len(due) or 1, _BATCH):
+                if not self._trade(due[start : start + _BATCH]):
+                    return
+        for member in members:
+            member.hold()
+            member.breaker._fleet_synced()
+
+    def _trade(self, members: list[Member]) -> bool:
+        """One request and what follows from it. False if another agent serves this host."""
+        rows = [(member.name, member.encode_row()) for member in members if member.row_due]
+        reading = [(member, member.read) for member in members if member.read]
+        reads = [
+            (member.name, read, member.shape.encode() if read is Read.JOIN else "")
+            for member, read in reading
+        ]
+        caller = Caller(self._host, self._name, round(self._timing.grace * 500), self._cursor)
+        reply = self._scripts.exchange(caller, rows, reads)
+        for member in members:
+            member.read, member.row_due = None, False
+        self._note(reply)
+        if not reply.session:
+            self._members = {}
+            return False
+
+        proposals = []
+        for (member, read), found in zip(reading, reply.readings, strict=True):
+            if read is Read.JOIN:
+                member.join(found.raw, found.own_row)
+            proposals.append((member, member.learn(found.raw, found.rows)))
+        self._propose(proposals)
+        return True
+
+    def _note(self, reply: Exchanged) -> None:
+        """Take in what a reply says of the fleet as a whole."""
+        clock = local_ms()
+        recent = self._replied_at is not None and clock - self._replied_at < _LISTED_MS
+        if reply.healed:
+            self._damaged("Redis held keys of the wrong type, which were replaced")
+        elif recent and not reply.host_was_listed:
+            self._damaged("Redis has lost the fleet's keys")
+        self._replied_at = clock
+
+        # Changes may have been missed while the claim lapsed, or behind a clock that went back.
+        went_back = reply.now < self._timing.now() - 5000 and recent
+        missed = reply.session != self._session or went_back or reply.healed
+        self._session, self._cursor = reply.session, b"0" if went_back else reply.cursor
+        self._timing.offset, self._timing.hosts = reply.now - clock, reply.hosts
+        if missed:
+            self._rejoin()
+        elif reply.changed:
+            changed = set(reply.changed)
+            for member in self._members.values():
+                if member.name.encode() in changed:
+                    member.want(Read.STATE)
+
+    def _rejoin(self) -> None:
+        for member in self._members.values():
+            member.want(Read.JOIN)
+
+    def _propose(self, wishes: Iterable[tuple[Member, Record | None]]) -> None:
+        for _ in range(_ROUNDS):
+            pending = [(member, record) for member, record in wishes if record is not None]
+            if not pending:
+                return
+            if any(record == Record() for _, record in pending):
+                self._damaged("Redis held a state that could not be read, which was dropped")
+                self._rejoin()
+            # Only the hosts that take part in a lease need to hear of it, and they keep reading.
+            proposals = [
+                Proposal(member.name, member.raw, record, _is_transition(member.record, record))
+                for member, record in pending
+            ]
+            found = self._scripts.swap(proposals, self._timing.now())
+            wishes = [
+                (member, member.learn(raw, {}))
+                for (member, _), raw in zip(pending, found, strict=True)
+            ]
+
+
+def _is_transition(old: Record, new: Record) -> bool:
+    return new.epoch != old.epoch or new == Record()

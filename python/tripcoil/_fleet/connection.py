@@ -1,0 +1,163 @@
+"""Running a script in Redis within a time limit, whatever the client's own timeouts and retries."""
+
+import hashlib
+import threading
+import time
+from collections.abc import Sequence
+from queue import Empty, SimpleQueue
+from typing import Any
+from urllib.parse import urlsplit
+
+from redis import Redis, RedisCluster
+from redis.client import NEVER_DECODE
+from redis.exceptions import NoScriptError, ResponseError
+
+from tripcoil._core import quote
+
+TIMEOUT = 2.0
+# How long a call may hang before another connection is tried. It doubles while none answers.
+_PATIENCE = 5.0
+_BAD_URL = (
+    "the Redis URL must look like redis://HOST:PORT, rediss://USER:PASSWORD@HOST:PORT/DB or "
+    "unix://PATH, with a password percent-encoded and only options that redis-py knows"
+)
+
+
+class FleetError(Exception):
+    """Redis could not be used. The message never holds a password."""
+
+
+class Script:
+    def __init__(self, source: str) -> None:
+        self.source = source
+        self.digest = hashlib.sha1(source.encode(), usedforsecurity=False).hexdigest()
+
+
+class Address:
+    """A URL of a server or of any node of a cluster. It connects at first use."""
+
+    def __init__(self, url: str) -> None:
+        self._url = url
+        self._client: Redis | RedisCluster | None = None
+        try:
+            parts = urlsplit(url)
+            self.server = self._open(Redis)
+            self.server.connection_pool.make_connection()
+            # After an unescaped "/", "?" or "#", part of a password would pass for the host.
+            stray = "@" in parts.path + parts.query + parts.fragment
+            sound = parts.path if parts.scheme == "unix" else parts.hostname and not stray
+        except Exception:
+            sound = False  # The parser's own message may quote the password.
+        if not sound:
+            raise ValueError(_BAD_URL)
+
+    def _open(self, kind: Any) -> Any:
+        return kind.from_url(self._url, socket_timeout=TIMEOUT, socket_connect_timeout=TIMEOUT)
+
+    def client(self) -> Redis | RedisCluster:
+        if self._client is None:
+            try:
+                self.server.execute_command("CLUSTER", "INFO")
+            except ResponseError as error:
+                if str(error).startswith("BUSY"):
+                    raise
+                self._client = self.server
+            else:
+                self._client = self._open(RedisCluster)
+        assert self._client is not None
+        return self._client
+
+
+Client = Redis | RedisCluster | Address
+_Request = tuple[Script, Sequence[str], Sequence[str | bytes | int]]
+
+
+class _Worker:
+    """A daemon thread, so that a call that never returns holds up neither its caller nor exit."""
+
+    def __init__(self, client: Client) -> None:
+        self.requests: SimpleQueue[_Request | None] = SimpleQueue()
+        self.replies: SimpleQueue[Any] = SimpleQueue()
+        self.calling = threading.Lock()
+        self._client = client
+        threading.Thread(target=self._serve, name="tripcoil-redis", daemon=True).start()
+
+    def _serve(self) -> None:
+        while request := self.requests.get():
+            with self.calling:
+                try:
+                    reply = self._evaluate(*request)
+                except Exception as error:
+                    reply = FleetError(f"Redis failed: {self._describe(error)}")
+            self.replies.put(reply)
+
+    def _evaluate(
+        self, script: Script, keys: Sequence[str], values: Sequence[str | bytes | int]
+    ) -> Any:
+        client: Any = self._client.client() if isinstance(self._client, Address) else self._client
+        arguments = (len(keys), *keys, *values)
+        # Bytes, also from a client with decode_responses, which garbage would make raise.
+        try:
+            return client.execute_command("EVALSHA", script.digest, *arguments, **{NEVER_DECODE: 1})
+        except NoScriptError:
+            return client.execute_command("EVAL", script.source, *arguments, **{NEVER_DECODE: 1})
+
+    def _describe(self, error: Exception) -> str:
+        client: Any = self._client.server if isinstance(self._client, Address) else self._client
+        # A server that does not know AUTH or HELLO repeats their arguments, perhaps cut short.
+        text = str(error).partition(", with args beginning with")[0] or type(error).__name__
+        if password := client.get_connection_kwargs().get("password"):
+            secret = password.decode(errors="replace") if isinstance(password, bytes) else password
+            text = text.replace(secret, "***")
+        return quote(text.encode(errors="replace").decode())[1:-1]
+
+
+class Link:
+    """For one thread at a time, though any may close it."""
+
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._worker: _Worker | None = None
+        self._hung_until: float | None = None
+        self._patience = _PATIENCE
+        self._closed = False
+
+    def run(self, script: Script, keys: Sequence[str], values: Sequence[str | bytes | int]) -> Any:
+        worker = self._ready_worker()
+        if self._closed:
+            self.close()
+        worker.requests.put((script, keys, values))
+        try:
+            reply = worker.replies.get(timeout=TIMEOUT)
+        except Empty:
+            self._hung_until = time.monotonic() + self._patience
+            raise FleetError(f"Redis did not answer within {TIMEOUT:g} s") from None
+        if isinstance(reply, FleetError):
+            raise reply
+        self._patience = _PATIENCE
+        return reply
+
+    def _ready_worker(self) -> _Worker:
+        if self._worker and self._hung_until is not None:
+            if not self._worker.replies.empty():
+                self._worker.replies.get()
+            elif time.monotonic() < self._hung_until:
+                raise FleetError("Redis has still not answered")
+            else:
+                self._worker.requests.put(None)
+                self._worker = None
+                self._patience *= 2
+        self._hung_until = None
+        self._worker = self._worker or _Worker(self._client)
+        return self._worker
+
+    def pause(self, seconds: float) -> None:
+        """Wait for a call to end, so that a fork does not copy a lock that the client holds."""
+        if (worker := self._worker) and worker.calling.acquire(timeout=seconds):
+            worker.calling.release()
+
+    def close(self) -> None:
+        self._closed = True
+        if worker := self._worker:
+            worker.requests.put(None)
+            worker.replies.put(FleetError("the connection to Redis was closed"))

@@ -1,0 +1,106 @@
+"""A fleet as an operator sees and controls it."""
+
+import weakref
+from collections.abc import Callable
+from typing import Any
+from urllib.parse import unquote
+
+from tripcoil import Breaker, State
+from tripcoil._fleet import keys, window
+from tripcoil._fleet.connection import Address, FleetError, Link
+from tripcoil._fleet.record import Record
+from tripcoil._fleet.scripts import Inspected, Proposal, Scripts
+from tripcoil._fleet.window import Counts, Shape
+
+__all__ = ["Fleet", "FleetError"]
+
+_ATTEMPTS = 20
+
+
+class Fleet:
+    """A method that takes a name raises KeyError if the fleet has no such breaker."""
+
+    def __init__(self, url: str, namespace: str) -> None:
+        link = Link(Address(url))
+        self._scripts = Scripts(link, keys.Keys(namespace))
+        weakref.finalize(self, link.close)
+
+    def names(self) -> list[str]:
+        encoded = {name.decode(errors="replace") for name in self._scripts.names()}
+        return sorted(name for each in encoded if keys.encode(name := unquote(each)) == each)
+
+    def status(self, name: str) -> dict[str, Any]:
+        found, record = self._inspect(name)
+        now = found.now
+        waiting = record.state is State.OPEN and now < record.until
+        probing = record.state is State.OPEN and not waiting
+        calls, failed, slow = _counts(found, record)
+        return {
+            "name": name,
+            "state": State.HALF_OPEN if probing else record.state,
+            "reason": "cooldown" if probing else record.reason,
+            "retry_after": (record.until - now) / 1000 if waiting else None,
+            "calls_in_window": calls,
+            "failure_rate": min(failed / calls, 1.0) if calls else 0.0,
+            "slow_rate": min(slow / calls, 1.0) if calls else 0.0,
+            "hosts": len(found.rows.keys() & found.hosts),
+            "state_age": _state_age(record, now, probing),
+            "prober": keys.encode(record.holder) if now < record.lease_until else None,
+            "probes_reported": record.probes_reported if probing else None,
+        }
+
+    def trip(self, name: str, seconds: float | None = None) -> None:
+        """Open for so long, or for the hosts' cool-down. A manual state stays."""
+        Breaker().trip(seconds)  # Has the core check the range.
+
+        def tripped(found: Inspected, record: Record) -> Record | None:
+            if record.manual:
+                return None
+            wait = _shape(found).cooldown_ms / 1000 if seconds is None else seconds
+            return record.opened("trip", found.now, wait, _counts(found, record), step=record.step)
+
+        self._change(name, tripped)
+
+    def force_open(self, name: str) -> None:
+        self._impose(name, "force_open")
+
+    def disable(self, name: str) -> None:
+        self._impose(name, "disable")
+
+    def reset(self, name: str) -> None:
+        self._impose(name, "reset")
+
+    def _impose(self, name: str, reason: str) -> None:
+        self._change(name, lambda found, record: record.changed(reason, found.now))
+
+    def _change(self, name: str, change: Callable[[Inspected, Record], Record | None]) -> None:
+        for _ in range(_ATTEMPTS):
+            found, record = self._inspect(name)
+            new = change(found, record)
+            if new is None:
+                return
+            proposal = Proposal(keys.encode(name), found.raw, new, announce=True)
+            if self._scripts.swap([proposal], found.now) == [new.encode()]:
+                return
+        raise FleetError("the breaker's state kept changing in Redis; try again")
+
+    def _inspect(self, name: str) -> tuple[Inspected, Record]:
+        found = self._scripts.inspect(keys.encode(name))
+        if not found.listed and not found.raw:
+            raise KeyError(name)
+        return found, Record.decode(found.raw) or Record()
+
+
+def _shape(found: Inspected) -> Shape:
+    return Shape.decode(found.rows.get(window.SHAPE_FIELD, b""))
+
+
+def _counts(found: Inspected, record: Record) -> Counts:
+    if record.state is not State.CLOSED:
+        return record.counts
+    return window.total_of(window.shares(found.rows, record.epoch, found.now, _shape(found)))
+
+
+def _state_age(record: Record, now: int, probing: bool) -> float | None:
+    since = record.until if probing else record.epoch
+    return max(now - since, 0) / 1000 if since else None

@@ -1,0 +1,120 @@
+"""The scripts that run in Redis, and their requests and replies. Any of them may be run twice."""
+
+from collections.abc import Sequence
+from enum import IntEnum
+from importlib.resources import files
+from typing import NamedTuple
+
+from tripcoil._fleet.connection import Link, Script
+from tripcoil._fleet.keys import Keys
+from tripcoil._fleet.record import Record
+
+# A proposal that took longer than this to reach Redis rests on stale facts, and is dropped.
+_PROPOSAL_MS = 5000
+
+
+def _load(name: str) -> Script:
+    folder = files(__package__) / "lua"
+    return Script("".join((folder / f"{part}.lua").read_text() for part in ("prelude", name)))
+
+
+_EXCHANGE, _SWAP, _INSPECT, _LIST = map(_load, ("exchange", "swap", "inspect", "list"))
+
+
+class Read(IntEnum):
+    STATE = 1
+    WINDOW = 2  # and every host's row, unless another host has only just read them
+    JOIN = 3  # and this host's row; also lists the breaker and renews its keys
+
+
+class Caller(NamedTuple):
+    host: str
+    agent: str
+    claim_ms: int
+    cursor: bytes
+
+
+class Reading(NamedTuple):
+    raw: bytes
+    own_row: bytes
+    rows: dict[bytes, bytes]
+
+
+class Exchanged(NamedTuple):
+    now: int
+    session: bytes  # empty if another agent serves this host; new if the claim had lapsed
+    hosts: int
+    host_was_listed: bool
+    healed: bool
+    cursor: bytes
+    changed: list[bytes]
+    readings: list[Reading]
+
+
+class Proposal(NamedTuple):
+    name: str
+    raw: bytes
+    record: Record
+    announce: bool
+
+
+class Inspected(NamedTuple):
+    now: int
+    listed: bool
+    raw: bytes
+    rows: dict[bytes, bytes]
+    hosts: list[bytes]
+
+
+def _pairs(flat: list[bytes]) -> dict[bytes, bytes]:
+    return dict(zip(flat[::2], flat[1::2], strict=True))
+
+
+class Scripts:
+    """One namespace in one Redis. Breakers' names are in their encoded form."""
+
+    def __init__(self, link: Link, keys: Keys) -> None:
+        self._link = link
+        self._keys = keys
+
+    def exchange(
+        self,
+        caller: Caller,
+        rows: Sequence[tuple[str, str]],
+        reads: Sequence[tuple[str, Read, str]],
+    ) -> Exchanged:
+        """Write each (name, row), and then read each (name, what, the shape if joining)."""
+        keys = self._keys
+        names = [keys.changes, keys.hosts, keys.names, keys.agent(caller.host)]
+        values: list[str | bytes | int] = [*caller, len(rows)]
+        for name, row in rows:
+            names.append(keys.window(name))
+            values.append(row)
+        for name, read, shape in reads:
+            names += keys.state(name), keys.window(name)
+            values += name, int(read), shape
+        now, session, hosts, listed, healed, cursor, changed, found = self._link.run(
+            _EXCHANGE, names, values
+        )
+        readings = [Reading(raw, own_row, _pairs(flat)) for raw, own_row, flat in found]
+        return Exchanged(now, session, hosts, bool(listed), bool(healed), cursor, changed, readings)
+
+    def swap(self, proposals: Sequence[Proposal], now: int) -> list[bytes]:
+        """Replace each record that is still `raw`, and return what each is afterwards."""
+        names = [self._keys.changes, self._keys.manual]
+        values: list[str | bytes | int] = [now + _PROPOSAL_MS]
+        for name, raw, record, announce in proposals:
+            names.append(self._keys.state(name))
+            open_for = -1 if record.manual else max(record.until - now, 0)
+            values += name, raw, record.encode(), open_for, int(announce)
+        return list(self._link.run(_SWAP, names, values))
+
+    def inspect(self, name: str) -> Inspected:
+        keys = self._keys
+        names = [keys.names, keys.hosts, keys.state(name), keys.window(name)]
+        now, listed, raw, flat, hosts = self._link.run(_INSPECT, names, [name])
+        return Inspected(now, bool(listed), raw, _pairs(flat), hosts)
+
+    def names(self) -> set[bytes]:
+        recent, manual = self._link.run(_LIST, [self._keys.names, self._keys.manual], [])
+        return {*recent, *manual}

@@ -1,0 +1,247 @@
+"""Sync in an application: its thread, its clients, forks, and Redis going wrong."""
+
+import gc
+import subprocess
+import sys
+import textwrap
+import threading
+import time
+import weakref
+from contextlib import ExitStack
+from datetime import timedelta
+
+import pytest
+import redis
+import redis.asyncio
+
+import tripcoil
+from tripcoil import Breaker, Store, _core
+from tripcoil._fleet.operator import Fleet
+from tripcoil.fleet import Sync
+
+
+@pytest.fixture
+def serve(tmp_path, until):
+    with ExitStack() as stack:
+
+        def start(client, count=1, **settings):
+            breakers = [
+                Breaker("api", store=tmp_path / f"store{i}", **settings) for i in range(count)
+            ]
+            for each in breakers:
+                stack.enter_context(Sync(client, store=each.settings["store"], interval=0.05))
+            return breakers
+
+        yield start
+
+
+def fail(breaker, times):
+    for _ in range(times):
+        breaker.acquire().fail()
+
+
+def shows(fleet, name="api", **expected):
+    return name in fleet.names() and expected.items() <= fleet.status(name).items()
+
+
+def trips_together(serve, client, fleet, until):
+    breakers = serve(client, 3, min_calls=12, window=30)
+    until(lambda: shows(fleet, hosts=3))
+    for breaker in breakers:
+        fail(breaker, 4)
+    until(lambda: all(breaker.state == "open" for breaker in breakers))
+    fleet.reset("api")
+    until(lambda: all(breaker.state == "closed" for breaker in breakers))
+
+
+@pytest.mark.parametrize("decode", [False, True])
+@pytest.mark.parametrize("protocol", [2, 3])
+def test_any_plain_client_will_do(serve, server, fleet, until, decode, protocol):
+    server.admin.set("tripcoil:1:{default}:state:api", b"\xff")
+    trips_together(serve, server.client(decode_responses=decode, protocol=protocol), fleet, until)
+
+
+@pytest.mark.parametrize("decode", [False, True])
+def test_a_cluster_will_do(serve, new_server, port, until, decode):
+    buses = [port() for _ in range(3)]
+    nodes = [new_server("--cluster-enabled", "yes", "--cluster-port", str(bus)) for bus in buses]
+    for index, node in enumerate(nodes):
+        slots = (index * 16384 // 3, (index + 1) * 16384 // 3 - 1)
+        node.admin.execute_command("CLUSTER", "ADDSLOTSRANGE", *slots)
+        node.admin.execute_command("CLUSTER", "MEET", "127.0.0.1", nodes[0].port, buses[0])
+    until(lambda: all(node.admin.cluster("INFO")["cluster_state"] == "ok" for node in nodes))
+    client = redis.RedisCluster("127.0.0.1", nodes[0].port, decode_responses=decode)
+    trips_together(serve, client, Fleet(nodes[0].url, "default"), until)
+    assert [Fleet(node.url, "default").names() for node in nodes] == [["api"]] * 3
+
+
+def test_without_a_store_it_serves_the_process_and_its_stores(server, fleet, until, tmp_path):
+    with Sync(server.client(), interval=timedelta(milliseconds=20)):
+        private, twin, unnamed = Breaker("private"), Breaker("private"), Breaker()
+        shared = Breaker("shared", store=tmp_path / "store")
+        Breaker("of another worker", store=tmp_path / "store")
+        events = []
+        shared.on("state", events.append)
+        until(lambda: shows(fleet, "private", hosts=2) and shows(fleet, "of another worker"))
+        fleet.force_open("private")
+        fleet.force_open("shared")
+        until(lambda: events and private.state == twin.state == "forced_open")
+        assert [event.reason for event in events] == ["fleet_force_open"]
+        assert unnamed.name not in fleet.names()
+
+
+def test_it_keeps_no_breaker_alive_and_lists_none_of_its_own(server, fleet, until, tmp_path):
+    breaker = Breaker("brief", store=tmp_path / "store")
+    with Sync(server.client(), store=tmp_path / "store", interval=0.02):
+        until(lambda: shows(fleet, "brief"))
+        reference = weakref.ref(breaker)
+        del breaker
+        until(lambda: gc.collect() * 0 or reference() is None)
+        fleet.force_open("brief")
+        until(lambda: Store(tmp_path / "store").get("brief").state == "forced_open")
+        assert "brief" not in [each.name for each in tripcoil.breakers()]
+
+
+def test_start_and_stop_may_be_repeated_and_leave_no_thread(server, fleet, until, tmp_path):
+    before = set(threading.enumerate())
+    breaker = Breaker("api", store=tmp_path / "store")
+    sync = Sync(server.client(), store=tmp_path / "store", interval=0.02)
+    for _ in range(2):
+        assert sync.start().start() is sync
+        began = time.monotonic()
+        until(lambda began=began: (breaker.stats().sync_age or 99) < time.monotonic() - began)
+        sync.stop()
+        sync.stop()
+        until(lambda: set(threading.enumerate()) <= before)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "error", "words"),
+    [
+        ({"client": "redis://:hunter2@127.0.0.1"}, TypeError, "not a builtins.str$"),
+        ({"client": redis.asyncio.Redis()}, TypeError, "asyncio"),
+        ({"namespace": ""}, ValueError, "namespace"),
+        ({"namespace": "x" * 256}, ValueError, "namespace"),
+        ({"namespace": b"x"}, TypeError, "namespace"),
+        ({"interval": 0}, ValueError, "interval"),
+        ({"interval": float("nan")}, ValueError, "interval"),
+        ({"interval": "1"}, TypeError, "interval"),
+    ],
+)
+def test_bad_arguments_are_refused(port, arguments, error, words):
+    with pytest.raises(error, match=words):
+        Sync(**{"client": redis.Redis("127.0.0.1", port()), **arguments})
+
+
+@pytest.mark.parametrize(("harm", "repair"), [("kill", "start"), ("freeze", "thaw")])
+def test_an_outage_leaves_each_host_to_itself(serve, server, fleet, until, warnings, harm, repair):
+    [breaker] = serve(server.client(socket_timeout=None), failure_threshold=3, cooldown=1)
+    until(lambda: shows(fleet))
+    fleet.force_open("api")
+    until(lambda: breaker.state == "forced_open")
+
+    getattr(server, harm)()
+    until(lambda: warnings() and breaker.state == "half_open")
+    assert breaker.call(lambda: "answer") == "answer"
+    assert breaker.state == "closed"
+    fail(breaker, 3)
+    assert breaker.stats().reason == "failure_threshold"
+    [age] = [sample[3] for sample in _core.metrics_read([breaker]) if "sync_age" in sample[0]]
+    assert age > 1.5
+
+    getattr(server, repair)()
+    until(lambda: breaker.stats().sync_age < 1 and shows(fleet, hosts=1))
+    fleet.disable("api")
+    until(lambda: breaker.state == "disabled")
+    assert len(warnings()) == 1
+
+
+@pytest.mark.parametrize("harm", ["flush", "garbage", "restart"])
+def test_lost_keys_release_the_host_with_one_warning(serve, server, fleet, until, warnings, harm):
+    [breaker] = serve(server.client(), cooldown=300)
+    until(lambda: shows(fleet))
+    fleet.force_open("api")
+    until(lambda: breaker.state == "forced_open")
+    if harm == "flush":
+        server.admin.flushall()
+    elif harm == "garbage":
+        server.admin.mset(dict.fromkeys(server.admin.keys(), b"\xff"))
+    else:
+        server.kill()
+        server.start()
+    until(lambda: breaker.state == "closed" and shows(fleet, hosts=1))
+    fleet.trip("api")
+    until(lambda: breaker.state == "open")
+    assert len(warnings()) == 1
+
+
+def test_a_redis_that_refuses_writes_is_an_outage(serve, server, fleet, until, warnings):
+    server.admin.config_set("maxmemory", 1)
+    [breaker] = serve(server.client())
+    until(lambda: warnings() and (breaker.stats().sync_age or 0) > 0.3)
+    server.admin.config_set("maxmemory", 0)
+    until(lambda: shows(fleet, hosts=1))
+    assert len(warnings()) == 1
+
+
+def test_a_wrong_password_is_reported_without_it(serve, new_server, until, warnings):
+    server = new_server(password="right")
+    serve(redis.Redis("127.0.0.1", server.port, password="hunter2"))
+    [warning] = until(warnings)
+    assert "hunter2" not in warning
+
+
+def run_program(server, tmp_path, source):
+    start = f"""
+        import os, signal, time, redis, tripcoil
+        from tripcoil.fleet import Sync
+        from tripcoil._fleet.operator import Fleet
+        client = redis.Redis("127.0.0.1", {server.port}, socket_timeout=None)
+        fleet = Fleet("{server.url}", "default")
+        def until(condition):
+            while not condition():
+                time.sleep(0.01)
+    """
+    program = textwrap.dedent(start) + textwrap.dedent(source)
+    command = [sys.executable, "-W", "ignore::DeprecationWarning", "-c", program]
+    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=60)
+    assert result.returncode == 0, result.stderr
+    assert "Traceback" not in result.stderr
+    return result.stdout
+
+
+@pytest.mark.parametrize("ending", ["sync.stop()", "pass"])
+def test_a_frozen_redis_holds_up_neither_calls_nor_stop_nor_exit(server, tmp_path, ending):
+    server.freeze()
+    program = f"""
+        breaker = tripcoil.Breaker("api")
+        sync = Sync(client).start()
+        time.sleep(0.2)
+        print(sum(breaker.call(int, "1") for _ in range(1000)))
+        {ending}
+    """
+    assert run_program(server, tmp_path, program) == "1000\n"
+
+
+@pytest.mark.parametrize(("store", "hosts"), [(None, 3), ("store", 1)])
+def test_forked_children_sync_and_count_nothing_twice(server, tmp_path, store, hosts):
+    program = f"""
+        signal.alarm(50)
+        breaker = tripcoil.Breaker("api", window=300, store={store!r})
+        Sync(client, interval=0.3).start()
+        until(lambda: fleet.names())
+        for _ in range(5):
+            breaker.call(int)
+        for _ in range(2):
+            if os.fork() == 0:
+                signal.alarm(50)
+                breaker.call(int)
+                until(lambda: breaker.state == "forced_open")
+                os._exit(0)
+        until(lambda: fleet.status("api")["calls_in_window"] >= 7)
+        time.sleep(0.7)
+        print(fleet.status("api")["calls_in_window"], fleet.status("api")["hosts"])
+        fleet.force_open("api")
+        print(os.wait()[1], os.wait()[1])
+    """
+    assert run_program(server, tmp_path, program) == f"7 {hosts}\n0 0\n"
