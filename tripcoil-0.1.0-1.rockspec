@@ -12,7 +12,8 @@ description = {
 
 supported_platforms = { "linux" }
 
-dependencies = { "lua >= 5.1, < 5.5" }
+-- To LuaRocks, LuaJIT is Lua 5.1.
+dependencies = { "lua >= 5.1, ~= 5.2, ~= 5.3, < 5.5" }
 
 -- One command compiles straight into the rock. The builtin back end would leave a library in the
 -- tree, where one interpreter finds the other's. The library is never unloaded, because nginx and

@@ -14,7 +14,7 @@ return function(host, port, store)
     ---@param key string
     local function get(call, key)
         local client = redis:new()
-        client:set_timeout(200)
+        client:set_timeout(500)
         local connected, refused = client:connect(host, port)
         if not connected then
             return nil, refused

@@ -22,7 +22,7 @@ local wrap = require("tripcoil.wrap")
 ---@field package _handle userdata
 ---@field package _config tripcoil.Config
 ---@field package _clock function|false
----@field package _sweeps boolean whether it has a bulkhead, inside nginx
+---@field package _sweeps boolean whether it counts calls in flight, inside nginx
 ---@field package _key string? in a group
 ---@field package _listeners tripcoil.Listeners
 ---@field package _inherited tripcoil.Listeners its group's or its pool's
@@ -59,7 +59,7 @@ function breaker.adopt(name, handle, config, inherited)
         _handle = handle,
         _config = config,
         _clock = config.clock,
-        _sweeps = request.available and config.shown.max_concurrent ~= false,
+        _sweeps = request.available and (config.shown.max_concurrent or config.shown.slow_call) ~= false,
         _listeners = {},
         _inherited = inherited or NO_LISTENERS,
     }, Breaker)

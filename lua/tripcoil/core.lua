@@ -1,6 +1,10 @@
 -- The C module, with the functions that every call uses rebound through the FFI on LuaJIT: a call
 -- through Lua's C API would end the compiled trace.
 
+if _VERSION == "Lua 5.1" and not package.loaded.jit then
+    error("tripcoil: this is PUC Lua 5.1, where a guarded call could not yield; use LuaJIT or Lua 5.4", 0)
+end
+
 local native = require("tripcoil.native")
 
 local VERSION = "0.1.0"

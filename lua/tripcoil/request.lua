@@ -35,6 +35,7 @@ local clear = require("table.clear")
 local get_request = require("resty.core.base").get_request
 
 local REAP_SECONDS = 0.01
+local SWEEP_RUNNING_MAX = 8
 local YIELDING_PHASES = request.YIELDING_PHASES
 local WEAK, WEAK_KEYS = { __mode = "kv" }, { __mode = "k" }
 local address_type = ffi.typeof("uintptr_t")
@@ -46,7 +47,6 @@ local address_type = ffi.typeof("uintptr_t")
 ---@field holds boolean whether it has taken a permit that keeps other calls out
 ---@field breakers table<userdata, tripcoil.Breaker> by the slots of its calls
 ---@field threads table<userdata, thread> by the slots of its calls
----@field newest userdata[] the slot of its latest call
 ---@field permits table<tripcoil.Permit, true>
 ---@field proxy tripcoil.Proxy|false what tripcoil.resty keeps
 
@@ -74,7 +74,6 @@ local function release(ended, outcome)
         end
         clear(ended.breakers)
         clear(ended.threads)
-        clear(ended.newest)
         clear(ended.permits)
     end
     ended.proxy = false
@@ -117,7 +116,6 @@ local function create()
         holds = false,
         breakers = setmetatable({}, WEAK),
         threads = setmetatable({}, WEAK),
-        newest = setmetatable({}, WEAK),
         permits = setmetatable({}, WEAK_KEYS),
         proxy = false,
     }
@@ -162,7 +160,7 @@ function request.watch_call(breaker, slot)
     if YIELDING_PHASES[ngx.get_phase()] then
         local current = holder()
         core.watch_add(current.watch, slot)
-        current.breakers[slot], current.threads[slot], current.newest[1] = breaker, coroutine.running(), slot
+        current.breakers[slot], current.threads[slot] = breaker, coroutine.running()
     end
 end
 
@@ -174,32 +172,29 @@ function request.watch_permit(permit)
     end
 end
 
----@param current tripcoil.Request
----@param slot userdata
-local function release_if_killed(current, slot)
-    local thread = current.threads[slot]
-    if thread ~= coroutine.running() and core.watches(current.watch, slot) then
-        if not thread or coroutine.status(thread) == "dead" then
-            core.record(slot, core.IGNORED, core.NOW)
-        end
-    end
-end
-
---- Gives back what ended requests hold, and what this one's latest call holds if its light thread
---- was killed. nginx tells nobody of a kill, and only that request can see it.
----@param every_call boolean? look at all of this request's calls, which takes longer
+--- Gives back what ended requests hold, and what this one's killed light threads hold. nginx tells
+--- nobody of a kill, and only that request can see it.
+---@param every_call boolean? go on past a few running calls, though each takes nginx a search
 function request.sweep(every_call)
     if holding == 0 or not YIELDING_PHASES[ngx.get_phase()] then
         return
     end
     reap()
-    local current = request.find()
-    if current and every_call then
-        for slot in pairs(current.breakers) do
-            release_if_killed(current, slot)
+    local current, running = request.find(), 0
+    if not current then
+        return
+    end
+    for slot, thread in pairs(current.threads) do
+        if not core.watches(current.watch, slot) then
+            current.threads[slot] = nil
+        elseif thread ~= coroutine.running() and coroutine.status(thread) == "dead" then
+            core.record(slot, core.IGNORED, core.NOW)
+        else
+            running = running + 1
+            if running == SWEEP_RUNNING_MAX and not every_call then
+                return
+            end
         end
-    elseif current and current.newest[1] then
-        release_if_killed(current, current.newest[1])
     end
 end
 

@@ -10,9 +10,10 @@ local core = require("tripcoil.core")
 local Store = { __name = "tripcoil.Store" }
 Store.__index = Store
 
---- One object for each file, however its path was spelt.
+--- One object for each file, however its path was spelt. In nginx a store stays open, because a
+--- worker may have no permission to open again what the master let go.
 ---@type table<string, tripcoil.Store>
-local by_file = setmetatable({}, { __mode = "v" })
+local by_file = rawget(_G, "ngx") and {} or setmetatable({}, { __mode = "v" })
 
 local store = { by_file = by_file }
 

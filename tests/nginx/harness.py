@@ -15,8 +15,11 @@ import socket
 import subprocess
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self, TypeVar
+
+T = TypeVar("T")
 
 ROOT = Path(__file__).resolve().parents[2]
 ROCKS = ROOT / os.environ.get("TRIPCOIL_ROCKS", "build/rocks")
@@ -41,18 +44,18 @@ http {
 """
 
 
-def configuration(init="", server="", http="", workers=4):
+def configuration(init: str = "", server: str = "", http: str = "", workers: int = 4) -> str:
     """A whole nginx.conf. Lua has the globals `tripcoil`, `resty` and `STORE`, a path."""
     return TEMPLATE % {"init": init, "server": server, "http": http, "workers": workers}
 
 
-def free_port():
+def free_port() -> int:
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+        return int(probe.getsockname()[1])
 
 
-def wait_for(condition, seconds=20):
+def wait_for(condition: Callable[[], T], seconds: float = 20) -> T:
     """Return the condition's first true value."""
     deadline = time.monotonic() + seconds
     while not (value := condition()):
@@ -71,14 +74,14 @@ class Response(NamedTuple):
 class Nginx:
     """A context manager. @PORT@ and @FOLDER@ in `conf` stand for its `port` and `folder`."""
 
-    def __init__(self, conf):
+    def __init__(self, conf: str) -> None:
         self.port = free_port()
         self.folder = Path(tempfile.mkdtemp(prefix="tripcoil-"))
         self.folder.chmod(0o755)
-        self.process = None
+        self.process: subprocess.Popen[bytes]
         self.configure(conf)
 
-    def __enter__(self):
+    def __enter__(self) -> Self:
         try:
             self.start()
         except BaseException:
@@ -86,11 +89,11 @@ class Nginx:
             raise
         return self
 
-    def __exit__(self, *_):
+    def __exit__(self, *_: object) -> None:
         self.stop()
         shutil.rmtree(self.folder)
 
-    def configure(self, conf):
+    def configure(self, conf: str) -> None:
         temporary = "".join(
             f"{kind}_temp_path {self.folder}/{kind};"
             for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
@@ -103,7 +106,7 @@ class Nginx:
         conf = conf.replace("@PORT@", str(self.port)).replace("@FOLDER@", str(self.folder))
         (self.folder / "nginx.conf").write_text(conf)
 
-    def start(self):
+    def start(self) -> None:
         main = f"daemon off; pid {self.folder}/pid; error_log stderr notice;"
         if os.geteuid() == 0:
             main += f"user nobody {grp.getgrgid(pwd.getpwnam('nobody').pw_gid).gr_name};"
@@ -121,24 +124,24 @@ class Nginx:
             )
         wait_for(self._listening)
 
-    def _listening(self):
+    def _listening(self) -> bool:
         if self.process.poll() is not None:
             raise RuntimeError("nginx did not start:\n" + self.log())
         with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", self.port)) == 0 and self.workers()
+            return probe.connect_ex(("127.0.0.1", self.port)) == 0 and bool(self.workers())
 
-    def stop(self):
-        if self.process and self.process.poll() is None:
+    def stop(self) -> None:
+        if hasattr(self, "process") and self.process.poll() is None:
             self.process.terminate()
             self.process.wait(30)
 
-    def reload(self):
+    def reload(self) -> None:
         """Return once every old worker has gone."""
         old = self.workers()
         self.process.send_signal(signal.SIGHUP)
         wait_for(lambda: (now := self.workers()) and not now & old)
 
-    def workers(self):
+    def workers(self) -> set[int]:
         children = set()
         for stat in Path("/proc").glob("[0-9]*/stat"):
             with contextlib.suppress(OSError):
@@ -146,10 +149,10 @@ class Nginx:
                     children.add(int(stat.parent.name))
         return children
 
-    def log(self):
+    def log(self) -> str:
         return (self.folder / "log").read_text(errors="replace")
 
-    def get(self, path):
+    def get(self, path: str) -> Response:
         """Make a request on a new connection, which any worker may get."""
         connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=30)
         try:
@@ -159,7 +162,7 @@ class Nginx:
         finally:
             connection.close()
 
-    def send(self, path):
+    def send(self, path: str) -> socket.socket:
         """Make a request without waiting. Closing the socket aborts it."""
         client = socket.create_connection(("127.0.0.1", self.port), timeout=30)
         client.sendall(f"GET {path} HTTP/1.0\r\n\r\n".encode())

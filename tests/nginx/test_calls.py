@@ -135,6 +135,19 @@ def test_a_killed_thread_frees_its_place_for_the_same_request_and_the_next(nginx
     gateway.expect(ignored=3, rejected=0, in_flight=0)
 
 
+def test_the_losers_of_a_race_cause_no_stall(nginx):
+    code = """
+        local losers = {}
+        for i = 1, 3 do losers[i] = ngx.thread.spawn(b.call, b, ngx.sleep, 60) end
+        b:call(tostring, "winner")
+        for _, loser in ipairs(losers) do ngx.thread.kill(loser) end
+        b:call(tostring, "next")
+        ngx.print(b:stats().in_flight)
+    """
+    gateway = nginx("slow_call = 30", content(code), "collectgarbage('stop')")
+    assert gateway.get("/").text == "0"
+
+
 def test_a_timer_that_ends_frees_what_it_dropped(nginx):
     code = "ngx.timer.at(0, function() b:acquire() b:call(ngx.exit, 0) end)"
     gateway = nginx("max_concurrent = 2", content(code), "collectgarbage('stop')")

@@ -5,7 +5,7 @@ import signal
 import stat
 from pathlib import Path
 
-from .harness import ROCKS, wait_for
+from .harness import ROCKS, configuration, wait_for
 from .test_proxy import RECORD, proxy
 
 SERVED_BY = "header_filter_by_lua_block { ngx.header.worker = ngx.worker.pid() }"
@@ -78,12 +78,13 @@ def test_an_old_worker_keeps_its_place_and_records_after_a_reload(nginx, backend
     wait_for(lambda: not gateway.workers() & old)
 
 
-def test_a_worker_opens_by_path_a_store_that_the_master_opened(nginx):
+def test_a_worker_opens_by_path_a_store_that_the_master_opened(run_conf):
     server = """location = / { content_by_lua_block {
         tripcoil.breaker("late", { store = STORE, max_concurrent = 50 }):call(tostring, 1)
     } }
     location = /metrics { content_by_lua_block { ngx.print(tripcoil.prometheus()) } }"""
-    gateway = nginx("", server)
+    init = "tripcoil.store(STORE) collectgarbage() collectgarbage()"
+    gateway = run_conf(configuration(init, server))
     gateway.get("/")
     for _ in range(20):
         assert 'calls_total{breaker="late",outcome="success"} 1\n' in gateway.get("/metrics").text
