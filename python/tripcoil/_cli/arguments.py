@@ -1,0 +1,148 @@
+"""The command line's grammar and its help."""
+
+import argparse
+import os
+from argparse import ArgumentParser, Namespace
+from collections.abc import Callable, Sequence
+
+from tripcoil import Breaker, __version__
+from tripcoil._cli import control, metrics, status, sync, top
+from tripcoil._cli.text import masked
+from tripcoil._fleet import DEFAULT_NAMESPACE, URL_VARIABLE
+
+_EPILOG = """\
+examples:
+  tripcoil status /run/shop/breakers
+  tripcoil trip /run/shop/breakers payments --seconds 120
+  tripcoil reset --fleet payments
+
+exit status:
+  0  done
+  1  the store or Redis cannot be used, or an extra is not installed
+  2  wrong arguments
+  3  no breaker has that name
+  4  trip had no effect, as the breaker is forced open or disabled
+"""
+
+_CONTROLS = {
+    "trip": "open a breaker now; it then probes and recovers as usual",
+    "force-open": "make a breaker reject every call, until it is reset",
+    "disable": "make a breaker admit every call, until it is reset",
+    "reset": "close a breaker, with an empty window",
+}
+
+_FILE_HELP = "a store that a service has created"
+_FLEET_USAGE = "(--redis URL | --fleet) [--namespace NS]"
+
+
+def parse(argv: Sequence[str]) -> Namespace:
+    """Return the arguments, or exit with the help or a usage error."""
+    parser = _build()
+    # argparse repeats what it cannot parse, so mistakes are found in a copy without passwords.
+    args, unknown = parser.parse_known_args([masked(argument) for argument in argv])
+    if unknown:
+        options = [word.partition("=")[0] for word in unknown if word.startswith("-")]
+        args.parser.error(f"unknown option {options[0]!r}" if options else "too many arguments")
+
+    args = parser.parse_args(argv)
+    if "fleet" in args:
+        _choose_target(args.parser, args)
+    if args.file is not None and "://" in args.file:
+        args.parser.error("FILE must be a store's path, not a URL")
+    return args
+
+
+def _build() -> ArgumentParser:
+    parser = ArgumentParser(
+        prog="tripcoil",
+        description="Watch and control the circuit breakers of a host or a fleet.",
+        epilog=_EPILOG,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=f"tripcoil {__version__}")
+    parser.set_defaults(file=None)
+    commands = parser.add_subparsers(
+        title="commands", dest="command", metavar="COMMAND", required=True
+    )
+
+    def add(name: str, run: Callable[[Namespace], int], summary: str) -> ArgumentParser:
+        description = f"{summary[0].upper()}{summary[1:]}."
+        command = commands.add_parser(
+            name, help=summary, description=description, allow_abbrev=False
+        )
+        command.set_defaults(run=run, parser=command)
+        return command
+
+    command = add("status", status.run, "show every breaker, or one in full")
+    _add_target(command, "[NAME] [--json]")
+    command.add_argument("--json", action="store_true", help="an array, or with NAME one object")
+
+    command = add("top", top.run, "watch a store's breakers live")
+    command.epilog = "Needs pip install 'tripcoil[top]'. The keys are shown on the screen."
+    command.add_argument("file", metavar="FILE", help=_FILE_HELP)
+    command.add_argument(
+        "--interval", type=float, default=1, metavar="S", help="seconds between samples (1)"
+    )
+
+    command = add("metrics", metrics.run, "print a store's metrics for Prometheus")
+    command.add_argument("file", metavar="FILE", help=_FILE_HELP)
+
+    for name, summary in _CONTROLS.items():
+        command = add(name, control.run, summary)
+        _add_target(command, "NAME [--seconds S]" if name == "trip" else "NAME")
+        if name == "trip":
+            command.add_argument(
+                "--seconds", type=float, metavar="S", help="stay open this long (the cool-down)"
+            )
+
+    sync.add_arguments(add("sync", sync.run, "keep a store in step with a fleet, through Redis"))
+    return parser
+
+
+def _add_target(command: ArgumentParser, rest: str) -> None:
+    command.usage = f"%(prog)s FILE {rest}\n       %(prog)s {_FLEET_USAGE} {rest}"
+    # With nargs="?", argparse would not look for NAME after an option.
+    command.add_argument("file", metavar="FILE", help=_FILE_HELP).required = False
+    name_help = "a breaker's name; put -- before one that starts with a dash"
+    command.add_argument("name", metavar="NAME", help=name_help).required = False
+
+    fleet = command.add_argument_group("in place of FILE")
+    url = fleet.add_mutually_exclusive_group()
+    url.add_argument("--redis", metavar="URL", help="act on the fleet at this URL")
+    url.add_argument("--fleet", action="store_true", help=f"the same, at ${URL_VARIABLE}")
+    fleet.add_argument(
+        "--namespace", metavar="NS", help=f"the fleet's namespace ({DEFAULT_NAMESPACE})"
+    )
+
+
+def _choose_target(command: ArgumentParser, args: Namespace) -> None:
+    """Leave one of `file` and `redis` set. Only an option ever selects the fleet."""
+    if args.name == []:  # older versions of argparse swallow a NAME that is itself "--"
+        args.name = "--"
+    if args.fleet:
+        args.redis = os.environ.get(URL_VARIABLE)
+        if not args.redis:
+            command.error(f"--fleet needs a Redis URL in {URL_VARIABLE}")
+
+    if args.redis is None:
+        if args.file is None:
+            command.error("give FILE, --redis URL or --fleet")
+        if args.namespace is not None:
+            command.error("--namespace needs --redis URL or --fleet")
+    else:
+        if args.name is not None:
+            command.error("give FILE or a fleet, not both")
+        if "://" not in args.redis:
+            command.error("the fleet needs a URL, such as redis://HOST:PORT")
+        args.file, args.name = None, args.file
+        if args.namespace is None:
+            args.namespace = DEFAULT_NAMESPACE
+
+    if args.name is None and args.command != "status":
+        command.error("give FILE and NAME" if args.redis is None else "give NAME")
+    if args.name is not None:
+        try:
+            Breaker(args.name)
+        except ValueError:  # in words that repeat what may be a URL in the wrong place
+            command.error("NAME must be 1 to 255 bytes of UTF-8")

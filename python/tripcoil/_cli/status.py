@@ -1,0 +1,92 @@
+"""`tripcoil status`."""
+
+import json
+import math
+import shutil
+import sys
+from argparse import Namespace
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from typing import Any
+
+from tripcoil._cli.columns import COLUMNS, GAP, applicable, duration, fit, percent
+from tripcoil._cli.errors import Exit, complain
+from tripcoil._cli.target import Host, Status, Target, opened, read_all, status_of
+from tripcoil._cli.text import shown
+
+# Longer names wrap rather than push statistics out of a narrow terminal.
+_NAME_ROOM = 24
+
+_FORMATS: dict[str, Callable[[Any], str]] = {
+    "name": shown,
+    "retry_after": duration,
+    "sync_age": duration,
+    "state_age": duration,
+    "failure_rate": percent,
+    "slow_rate": percent,
+}
+
+
+def run(args: Namespace) -> int:
+    with opened(args, writable=False) as target:
+        if args.name is None:
+            return _show_all(target, args.json)
+        status = target.status(args.name)
+        if args.json:
+            print(json.dumps(status, indent=2))
+            return Exit.OK
+        for key, value in status.items():
+            if value is not None:
+                print(f"{key:17}{_FORMATS.get(key, str)(value)}")
+        if isinstance(target, Host):
+            print(f"{'settings':17}{_settings(target.store.get(args.name).settings)}")
+    return Exit.OK
+
+
+def _show_all(target: Target, as_json: bool) -> int:
+    statuses: list[Status] = []
+    damage: list[str] = []
+    if isinstance(target, Host):
+        breakers, damage = read_all(target.store)
+        statuses = [status_of(breaker) for breaker in breakers]
+    else:
+        for name in sorted(target.names()):
+            with suppress(KeyError):  # its keys expired since the listing
+                statuses.append(target.status(name))
+
+    if as_json:
+        print(json.dumps(statuses, indent=2))
+    elif statuses:
+        room = shutil.get_terminal_size().columns if sys.stdout.isatty() else math.inf
+        print(*_table(statuses, room), sep="\n")
+    elif not damage:
+        complain("there are no breakers yet")
+    for message in damage:
+        complain(message)
+    return Exit.UNUSABLE if damage else Exit.OK
+
+
+def _table(statuses: Sequence[Status], room: float) -> Iterator[str]:
+    """Names come last, where they are never cut, and their width moves nothing."""
+    names = ["NAME", *(shown(status["name"]) for status in statuses)]
+    cells = {
+        column: [column.heading, *map(column.cell, statuses)]
+        for column in applicable(list(COLUMNS.values()), statuses)
+    }
+    widths = {column: max(map(len, texts)) for column, texts in cells.items()}
+    widths = fit(widths, room - min(max(map(len, names)), _NAME_ROOM))
+    for row, name in enumerate(names):
+        padded = (
+            cells[column][row].rjust(width) if column.numeric else cells[column][row].ljust(width)
+            for column, width in widths.items()
+        )
+        yield (" " * GAP).join([*padded, name])
+
+
+def _settings(settings: dict[str, Any]) -> str:
+    numbers = (
+        f"{key}={value if isinstance(value, int) else format(value, '.15g')}"
+        for key, value in settings.items()
+        if isinstance(value, int | float) and value is not False
+    )
+    return ("\n" + " " * 17).join(numbers)

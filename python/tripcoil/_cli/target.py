@@ -1,0 +1,110 @@
+"""What a command acts on: one host's store, or a fleet."""
+
+import difflib
+from argparse import Namespace
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import fields
+from typing import Any, Protocol
+
+from tripcoil import Breaker, Stats, Store, StoreError
+from tripcoil._cli.errors import CommandError, Exit
+from tripcoil._cli.text import masked
+from tripcoil._core import quote
+
+Status = Mapping[str, Any]
+
+_STATS = [field.name for field in fields(Stats)]
+
+
+class Target(Protocol):
+    """Each method that takes a name raises KeyError if no breaker has it."""
+
+    def names(self) -> list[str]: ...
+    def status(self, name: str) -> Status: ...
+    def trip(self, name: str, seconds: float | None) -> object: ...
+    def force_open(self, name: str) -> object: ...
+    def disable(self, name: str) -> object: ...
+    def reset(self, name: str) -> object: ...
+
+
+class Host:
+    def __init__(self, store: Store) -> None:
+        self.store = store
+
+    def names(self) -> list[str]:
+        return self.store.names()
+
+    def status(self, name: str) -> Status:
+        return status_of(self.store.get(name))
+
+    def trip(self, name: str, seconds: float | None) -> None:
+        self.store.get(name).trip(seconds)
+
+    def force_open(self, name: str) -> None:
+        self.store.get(name).force_open()
+
+    def disable(self, name: str) -> None:
+        self.store.get(name).disable()
+
+    def reset(self, name: str) -> None:
+        self.store.get(name).reset()
+
+
+def status_of(breaker: Breaker) -> Status:
+    stats = breaker.stats()
+    return {"name": breaker.name} | {key: getattr(stats, key) for key in _STATS}
+
+
+def read_all(store: Store) -> tuple[list[Breaker], list[str]]:
+    """The breakers, and a message for each that is damaged, so that it does not hide the rest."""
+    breakers, damage = [], []
+    for name in store.names():
+        try:
+            breakers.append(store.get(name))
+        except StoreError as error:
+            damage.append(str(error))
+    return breakers, damage
+
+
+@contextmanager
+def opened(args: Namespace, *, writable: bool) -> Iterator[Target]:
+    """Attach to the target. An unknown name or a failure of Redis ends the command."""
+    if args.redis is None:
+        host = Host(Store._attach(args.file) if writable else Store._view(args.file))
+        with _suggesting(host, f"store {quote(args.file)}", args.name):
+            yield host
+        return
+
+    from tripcoil._fleet.operator import Fleet, FleetError
+
+    try:
+        fleet = Fleet(args.redis, args.namespace)
+        with _suggesting(fleet, f"fleet {quote(masked(args.namespace))}", args.name):
+            yield fleet
+    except FleetError as error:
+        raise CommandError(Exit.UNUSABLE, str(error)) from None
+
+
+@contextmanager
+def _suggesting(target: Target, where: str, name: str | None) -> Iterator[None]:
+    try:
+        yield
+    except KeyError:
+        if name is None:
+            raise
+        hint = _hint(name, target.names())
+        typed = quote(masked(name) if "://" in name else name)
+        message = f"{where} has no breaker named {typed}; {hint}"
+        raise CommandError(Exit.NO_SUCH_BREAKER, message) from None
+
+
+def _hint(name: str, names: list[str]) -> str:
+    by_folded = {known.casefold(): known for known in names}
+    typed = name.casefold()
+    close = difflib.get_close_matches(typed, by_folded) or [
+        known for known in by_folded if typed in known
+    ]
+    if close:
+        return f"did you mean {' or '.join(quote(by_folded[known]) for known in close[:3])}?"
+    return "tripcoil status lists them" if names else "it has none yet"
