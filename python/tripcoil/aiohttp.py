@@ -1,0 +1,145 @@
+"""A breaker for each origin, for aiohttp."""
+
+from __future__ import annotations
+
+import asyncio
+import sys
+import time
+import traceback
+from typing import TYPE_CHECKING, Unpack
+
+import aiohttp
+from aiohttp.http_exceptions import ContentEncodingError, HttpProcessingError
+
+import tripcoil
+from tripcoil._exchange import Exchange
+from tripcoil._http import ClientRejection, Policy
+
+if TYPE_CHECKING:
+    from tripcoil._http import Options
+
+__all__ = ["BreakerMiddleware", "BulkheadFullError", "CircuitOpenError"]
+
+
+# A session retries or rewraps every other OSError that a middleware raises.
+class _Rejection(ClientRejection, aiohttp.ClientConnectorError):
+    _os_error = property(lambda self: OSError(str(self)))
+
+
+class CircuitOpenError(_Rejection, tripcoil.CircuitOpenError):
+    """A `tripcoil.CircuitOpenError` that is also an `aiohttp.ClientConnectorError`."""
+
+
+class BulkheadFullError(_Rejection, tripcoil.BulkheadFullError):
+    """A `tripcoil.BulkheadFullError` that is also an `aiohttp.ClientConnectorError`."""
+
+
+class BreakerMiddleware:
+    """A client middleware that passes requests on, unless they are rejected."""
+
+    def __init__(self, **options: Unpack[Options[aiohttp.ClientRequest]]) -> None:
+        self._policy = Policy(**options)
+
+    @property
+    def group(self) -> tripcoil.Group:
+        """The breakers."""
+        return self._policy.group
+
+    async def __call__(
+        self, request: aiohttp.ClientRequest, handler: aiohttp.ClientHandlerType
+    ) -> aiohttp.ClientResponse:
+        exchange = _Exchange(self._policy.breaker(request, str(request.url)), request)
+        with exchange:
+            response = await handler(request)
+        if self._policy.judge(exchange, response.status, response.headers):
+            exchange.watch(response)
+        return response
+
+
+class _Exchange(Exchange):
+    """aiohttp tells a middleware little, so this reads a few of its private attributes."""
+
+    circuit_open = CircuitOpenError
+    bulkhead_full = BulkheadFullError
+
+    _content: aiohttp.StreamReader | None = None
+    _bytes_read = 0
+
+    def __init__(self, breaker: tripcoil.Breaker, request: aiohttp.ClientRequest) -> None:
+        # For a rejection's `host`, `port` and `ssl`; without what is secret or cannot be pickled.
+        key = request.connection_key._replace(ssl=bool(request.ssl), proxy=None, proxy_auth=None)
+        super().__init__(breaker, _conn_key=key)
+        self._timer = request._timer
+
+    def is_origins_fault(self, error: Exception) -> bool:
+        if isinstance(error, aiohttp.ClientResponseError):  # from the parser, or from a proxy
+            return isinstance(error.__cause__, HttpProcessingError) or error.status >= 500
+        # The bare class is for a session or a response closed here, or an upload that raised.
+        if type(error) is aiohttp.ClientConnectionError:
+            return False
+        if isinstance(error, aiohttp.ClientPayloadError):
+            return not isinstance(error.__cause__, ContentEncodingError)
+        return isinstance(error, aiohttp.ClientConnectionError | OSError)
+
+    def raised(self, error: BaseException) -> None:
+        if _ended_in_the_queue(error):
+            self._permit.ignore()
+        elif isinstance(error, asyncio.CancelledError):
+            # The total timeout cancels the task, and becomes a TimeoutError only outside.
+            super().raised(self._total_timeout() or error)
+        else:
+            super().raised(error)
+
+    def _total_timeout(self) -> TimeoutError | None:
+        try:
+            self._timer.assert_timeout()
+        except TimeoutError:
+            return TimeoutError()
+        return None
+
+    def watch(self, response: aiohttp.ClientResponse) -> None:
+        if response.connection is None or response.content.is_eof():
+            self.succeed()
+        else:
+            self._content = response.content
+            response.connection.add_callback(self._released)
+
+    def _body_error(self) -> BaseException | None:
+        if self._content is None or self._content.is_eof():
+            return None
+        error = self._content.exception()
+        if isinstance(error, Exception) and self.is_origins_fault(error):
+            return error
+        return self._total_timeout()
+
+    def _released(self) -> None:
+        """The body has arrived, or the response was closed, perhaps on the way out of an error."""
+        error = self._body_error()
+        if error is None and isinstance(sys.exception(), asyncio.CancelledError):
+            error = sys.exception()
+        if error is None:
+            self.succeed()
+        else:
+            super().raised(error)
+
+    def end_if_neglected(self) -> None:
+        # Reads are not reported, and the connection keeps even a dropped response alive.
+        content = self._content
+        if error := self._body_error():
+            super().raised(error)
+        elif content is not None and (content._waiter or content._cursor != self._bytes_read):
+            self._bytes_read = content._cursor
+            self._idle_since = time.monotonic()
+        else:
+            super().end_if_neglected()
+
+
+def _ended_in_the_queue(error: BaseException) -> bool:
+    """Whether the request was still waiting for one of the connector's own connections."""
+    # A connect timeout is a ConnectionTimeoutError, from a TimeoutError, from the cancellation.
+    while isinstance(error, TimeoutError) and error.__cause__ is not None:
+        error = error.__cause__
+    return isinstance(error, asyncio.CancelledError) and any(
+        frame.f_code.co_name == "_wait_for_available_connection"
+        for frame, _ in traceback.walk_tb(error.__traceback__)
+    )

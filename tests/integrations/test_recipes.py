@@ -1,0 +1,61 @@
+"""The examples that docs/http.md shows."""
+
+import contextlib
+import runpy
+import socket
+import sqlite3
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import requests
+
+import tripcoil
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+ENDLESS = (
+    "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT i FROM n WHERE i < 4"
+)
+
+
+@contextlib.contextmanager
+def under_gunicorn(module, worker):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        command = [sys.executable, "-B", "-m", "gunicorn", "--no-control-socket", "-k", worker]
+        command += ["--bind", f"fd://{listener.fileno()}", f"{module}:app"]
+        with subprocess.Popen(command, cwd=EXAMPLES, pass_fds=[listener.fileno()]) as process:
+            try:
+                url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+                yield lambda: requests.get(url, timeout=60)
+            finally:
+                process.terminate()
+
+
+@pytest.mark.parametrize(
+    ("module", "worker"), [("fastapi_503", "asgi"), ("flask_503", "sync"), ("django_503", "sync")]
+)
+def test_a_rejection_becomes_a_503_with_retry_after(server, monkeypatch, module, worker):
+    monkeypatch.setenv("UPSTREAM_URL", f"{server.url}/status/500")
+    with under_gunicorn(module, worker) as get:
+        answers = [get() for _ in range(4)]
+    assert [answer.status_code for answer in answers] == [502, 502, 502, 503]
+    assert 1 <= int(answers[-1].headers["Retry-After"]) <= 30
+    assert len(server.requests) == 3
+
+
+def test_the_clients_example_counts_a_call_with_each(server):
+    command = [sys.executable, EXAMPLES / "http_clients.py", f"{server.url}/status/500"]
+    assert subprocess.check_output(command, text=True).count("failures=1") == 3
+
+
+def test_slow_queries_give_partial_results_and_then_open_the_circuit():
+    example = runpy.run_path(EXAMPLES / "slow_query.py")
+    rows_within, breaker = example["rows_within"], example["reports"]
+    with contextlib.closing(sqlite3.connect(":memory:")) as database:
+        assert rows_within(database, "SELECT 1", 60) == [(1,)]
+        for _ in range(3):
+            assert rows_within(database, ENDLESS, 0.01)[0] == (1,)
+        with pytest.raises(tripcoil.CircuitOpenError):
+            rows_within(database, "SELECT 1", 60)
+    assert (breaker.stats().successes, breaker.stats().failures) == (1, 3)
