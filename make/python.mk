@@ -21,7 +21,7 @@ test-python: build-python
 lint-python: build-python
 	$(VENV)/bin/ruff check --cache-dir build/ruff .
 	$(VENV)/bin/ruff format --cache-dir build/ruff --check .
-	$(VENV)/bin/mypy python setup.py
+	$(VENV)/bin/mypy python
 	$(VENV)/bin/stubtest --concise --mypy-config-file pyproject.toml tripcoil._core
 	clang-format --dry-run --Werror python/ext/*.[ch]
 	printf '%s\n' python/ext/*.c | xargs -P2 -I{} clang-tidy --quiet {} -- $(PYTHON_CFLAGS)

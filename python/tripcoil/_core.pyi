@@ -4,8 +4,9 @@ from typing import Any, Literal, ParamSpec, Self, TypeVar, Unpack, final, overlo
 
 from tripcoil._events import CallEvent, CallEventName, Listeners, StateEvent, Unsubscribe
 from tripcoil._stats import State, Stats
-from tripcoil._types import Decorator, Duration, Guarded, Options, Path, Settings
+from tripcoil._types import Duration, Options, Path, Settings
 
+_F = TypeVar("_F", bound=Callable[..., Any])
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
 
@@ -33,11 +34,9 @@ class Breaker:
     @property
     def settings(self) -> dict[str, Any]: ...
     @overload
-    def __call__(
-        self, function: Callable[_P, _R], /, **options: Unpack[Options]
-    ) -> Guarded[_P, _R]: ...
+    def __call__(self, function: _F, /, **options: Unpack[Options]) -> _F: ...
     @overload
-    def __call__(self, /, **options: Unpack[Options]) -> Decorator: ...
+    def __call__(self, /, **options: Unpack[Options]) -> Callable[[_F], _F]: ...
     def call(self, function: Callable[_P, _R], /, *args: _P.args, **kwargs: _P.kwargs) -> _R: ...
     def acquire(self) -> Permit:
         """Inside a running probe of this breaker, the permit rides on it and records nothing."""

@@ -10,7 +10,6 @@ from typing import (
     Concatenate,
     ParamSpec,
     Protocol,
-    Self,
     TypeAlias,
     TypedDict,
     TypeVar,
@@ -23,7 +22,6 @@ P = ParamSpec("P")
 Q = ParamSpec("Q")
 R = TypeVar("R")
 R_co = TypeVar("R_co", covariant=True)
-T = TypeVar("T")
 
 Duration: TypeAlias = float | timedelta
 Path: TypeAlias = str | bytes | PathLike[str] | PathLike[bytes]
@@ -72,7 +70,7 @@ class SettingsAndOptions(Settings, Options, total=False):
 
 
 class Guarded(Protocol[P, R_co]):
-    """A decorated function: the same signature, and its breaker."""
+    """A function under `@breaker`: the same signature, and the breaker that was made for it."""
 
     __name__: str
     __qualname__: str
@@ -83,20 +81,16 @@ class Guarded(Protocol[P, R_co]):
     def __wrapped__(self) -> Callable[P, R_co]: ...
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R_co: ...
 
-    # A checker passes class and static methods through here too, without saying which is which.
+    # Read from a class, it may be a class method, whose first argument is then already bound.
+    @overload
+    def __get__(self, instance: None, owner: type, /) -> Guarded[..., R_co]: ...
     @overload
     def __get__(
-        self: Guarded[Concatenate[type[T], Q], R], instance: T | None, owner: type[T], /
+        self: Guarded[Concatenate[Any, Q], R], instance: object, owner: type | None = None, /
     ) -> Guarded[Q, R]: ...
-    @overload
-    def __get__(self, instance: None, owner: type, /) -> Self: ...
-    @overload
-    def __get__(
-        self: Guarded[Concatenate[T, Q], R], instance: T, owner: type | None = None, /
-    ) -> Guarded[Q, R]: ...
-    @overload
-    def __get__(self, instance: object, owner: type | None = None, /) -> Self: ...
 
 
 class Decorator(Protocol):
+    """What `breaker(**settings)` returns."""
+
     def __call__(self, function: Callable[P, R], /) -> Guarded[P, R]: ...

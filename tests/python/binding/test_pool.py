@@ -1,0 +1,102 @@
+import pytest
+
+from tripcoil import BulkheadFullError, CircuitOpenError, Pool
+
+
+@pytest.fixture
+def make_pool(clock):
+    def build(hosts="abc", **settings):
+        return Pool("api", list(hosts), **{"failure_threshold": 1, "clock": clock, **settings})
+
+    return build
+
+
+def serve(pool, calls, failing=""):
+    served = ""
+    for _ in range(calls):
+        with pool.acquire() as call:
+            served += call.host
+            if call.host in failing:
+                call.fail()
+    return served
+
+
+def test_hosts_take_turns(make_pool):
+    pool = make_pool()
+    assert serve(pool, 6) in "abcabcab"
+    assert (pool.hosts, pool["b"].name, pool["b"].stats().successes) == (tuple("abc"), "api[b]", 2)
+
+
+def test_a_failing_host_is_ejected_and_returns(make_pool, clock):
+    pool = make_pool()
+    events = []
+    pool.on("state", lambda event: events.append((event.breaker.name, event.new)))
+    assert (serve(pool, 30, failing="b").count("b"), pool.ejected()) == (1, ["b"])
+    clock.advance(30)
+    assert ("b" in serve(pool, 3), pool.ejected()) == (True, [])
+    assert events == [("api[b]", state) for state in ("open", "half_open", "closed")]
+
+
+def test_repeated_ejections_last_longer(make_pool, clock):
+    pool = make_pool()
+    serve(pool, 3, failing="b")
+    clock.advance(30)
+    serve(pool, 3, failing="b")
+    assert pool["b"].stats().retry_after == 60
+
+
+def test_no_more_than_the_cap_is_ejected(make_pool):
+    pool = make_pool()
+    serve(pool, 9, failing="abc")
+    assert (len(pool.ejected()), len(set(serve(pool, 9, failing="abc")))) == (1, 2)
+
+
+def test_a_pool_rejects_when_no_host_will_serve(make_pool):
+    pool = make_pool(max_ejected=1)
+    serve(pool, 3, failing="abc")
+    with pytest.raises(CircuitOpenError):
+        pool.acquire()
+    busy = make_pool(max_concurrent=1)
+    _held = [busy.acquire() for _ in busy.hosts]
+    with pytest.raises(BulkheadFullError):
+        busy.acquire()
+
+
+def test_an_outlier_is_ejected():
+    pool = Pool("api", list("abcde"), outlier_stdev=1.9, outlier_min_calls=20)
+    for number in range(5000):
+        with pool.acquire() as call:
+            if call.host == "c" and number % 3 == 0:
+                call.fail()
+    assert (pool.ejected(), pool["c"].stats().reason) == (["c"], "outlier")
+
+
+def test_replacing_hosts_keeps_the_others_state_and_calls_in_flight(make_pool):
+    pool = make_pool()
+    leaving = pool["a"]
+    permit = leaving.acquire()
+    pool["b"].trip()
+    pool.set_hosts(iter("bcd"))
+    permit.succeed()
+    assert (set(serve(pool, 6)), pool.ejected()) == ({"c", "d"}, ["b"])
+    assert leaving.stats().successes == 1
+    with pytest.raises(KeyError):
+        pool["a"]
+
+
+@pytest.mark.parametrize("hosts", [[], "abc", ["a", "a"], [5], None, map(str, range(1001))])
+def test_bad_hosts_are_refused_and_change_nothing(make_pool, hosts):
+    pool = make_pool()
+    with pytest.raises((TypeError, ValueError), match="host"):
+        pool.set_hosts(hosts)
+    assert set(serve(pool, 3)) == set(pool) == set("abc")
+
+
+def test_pools_in_one_store_share_ejections(tmp_path):
+    first, second = (Pool("api", ["a", "b"], store=tmp_path / "breakers") for _ in range(2))
+    first["a"].trip()
+    assert serve(second, 4) == "bbbb"
+
+
+def test_only_a_pools_permit_has_a_host(make):
+    assert not hasattr(make().acquire(), "host")

@@ -1,0 +1,116 @@
+import pickle
+import stat
+
+import pytest
+
+from tripcoil import Breaker, CircuitOpenError, Store, StoreError
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "breakers"
+
+
+def test_handles_of_one_name_share_their_state_but_not_their_listeners(path):
+    handles = [
+        Breaker("db", failure_threshold=4, store=store)
+        for store in (path, str(path), bytes(path), Store(path))
+    ]
+    heard = []
+    for index, handle in enumerate(handles):
+        handle.on("state", lambda event, index=index: heard.append(index))
+    for handle in handles:
+        handle.acquire().fail()
+    assert ([handle.state for handle in handles], heard) == (["open"] * 4, [3])
+    assert Breaker("other", store=path).state == "closed"
+
+
+def test_another_process_sees_and_changes_the_state(path, run_python):
+    breaker = Breaker("db", store=path)
+    breaker.call(int)
+    program = """
+        import sys, tripcoil
+        breaker = tripcoil.Store(sys.argv[1]).get("db")
+        print(breaker.stats().successes)
+        breaker.trip()
+    """
+    assert run_python(program, path) == "1"
+    with pytest.raises(CircuitOpenError):
+        breaker.call(int)
+
+
+def test_get_attaches_with_the_newest_settings(path):
+    store = Store(path)
+    for name, cooldown in [("b", 1), ("a ☃", 2), ("b", 3)]:
+        Breaker(name, store=store, cooldown=cooldown)
+    assert store.get("b").settings == Breaker(cooldown=3).settings | {"store": store}
+    with pytest.raises(KeyError, match="missing"):
+        store.get("missing")
+    assert store.names() == ["a ☃", "b"]
+
+
+def test_a_new_window_shape_is_logged(path, caplog):
+    Breaker("db", store=path).call(int)
+    assert Breaker("db", store=path, window=10).stats().calls_in_window == 0
+    assert [record.levelname for record in caplog.records] == ["WARNING"]
+
+
+def test_a_probe_is_lent_to_another_handle_of_its_breaker(path):
+    first, second = Breaker("db", store=path), Breaker("db", store=path)
+    first.trip(0)
+    first.call(second.call, int)
+    assert (first.state, first.stats().successes) == ("closed", 1)
+
+
+def test_the_file_is_private_unless_a_mode_is_given(path, tmp_path):
+    Store(path)
+    Store(tmp_path / "group", 8, 0o660, unix_group=path.stat().st_gid)
+    modes = [stat.S_IMODE(file.stat().st_mode) for file in (path, tmp_path / "group")]
+    assert modes == [0o600, 0o660]
+
+
+def test_a_full_store_refuses_a_new_breaker(path):
+    store = Store(path, capacity=1)
+    Breaker("first", store=store)
+    with pytest.raises(StoreError, match="full"):
+        Breaker("second", store=store)
+
+
+def test_a_foreign_file_is_refused_and_left_alone(path):
+    path.write_text("not a store")
+    with pytest.raises(StoreError, match=path.name):
+        Store(path)
+    assert path.read_text() == "not a store"
+
+
+def test_a_system_error_is_the_matching_os_error(path):
+    with pytest.raises(FileNotFoundError, match=path.name):
+        Store(path / "no folder")
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda path: Store(path, capacity=0),
+        lambda path: Store(path, mode="rw"),
+        lambda path: Store(path, unix_group=1.5),
+        lambda path: Store(f"{path}\0"),
+        lambda path: Breaker(store=path),
+        lambda path: Breaker("", store=path),
+        lambda path: Breaker("db", store=path, errors=5),
+    ],
+)
+def test_bad_arguments_make_no_file(path, build):
+    with pytest.raises((TypeError, ValueError)):
+        build(path)
+    assert not path.exists()
+
+
+def test_a_pickled_breaker_shares_the_state(path, monkeypatch):
+    monkeypatch.chdir(path.parent)
+    breaker = Breaker("db", store=Store(path.name, capacity=4))
+    monkeypatch.chdir("/")
+    clone = pickle.loads(pickle.dumps(breaker))
+    breaker.force_open()
+    assert clone.state == "forced_open"
+    assert {clone.settings["store"]} == {Store(path)}
