@@ -18,6 +18,9 @@
 #define SLOT_TYPE "tripcoil.native.slot"
 #define STORE_TYPE "tripcoil.native.store"
 
+/* A function that is NULL outside nginx. */
+#define FROM_NGINX __attribute__((weak, visibility("default")))
+
 #if LUA_VERSION_NUM == 501
 #define lua_rawlen lua_objlen
 #endif
@@ -58,7 +61,10 @@ struct tripcoil_hot {
     double (*retry_after)(const struct tripcoil_slot *slot);
     bool (*watch_start)(struct tripcoil_watch *watch, void *request);
     void (*watch_add)(struct tripcoil_watch *watch, struct tripcoil_slot *slot);
+    void (*watch_mark)(struct tripcoil_watch *watch);
+    bool (*watch_marks)(const struct tripcoil_watch *watch, void *request);
     int (*next_ended)(struct tripcoil_context *context);
+    int (*request_tries)(void *request, int limit);
 };
 
 /* module.c */
@@ -86,7 +92,17 @@ int32_t slot_result(const slot *self, tc_result result);
 bool watch_start(watch *self, void *request);
 void watch_add(watch *self, slot *held);
 void watch_remove(slot *held);
+void watch_mark(watch *self);
+bool watch_marks(const watch *self, void *request);
 int next_ended(context *shared);
+
+/* variables.c */
+typedef struct {
+    uint64_t connection, number;
+} request_id;
+
+request_id request_identify(void *request);
+int request_tries(void *request, int limit);
 
 /* Each adds its functions to the table on top of the stack. */
 void breaker_open(lua_State *L);

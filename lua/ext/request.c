@@ -13,15 +13,14 @@ typedef struct {
     void *data;
 } cleanup;
 
-/* Both are NULL outside nginx. */
-__attribute__((weak, visibility("default"))) cleanup *ngx_http_cleanup_add(void *request,
-                                                                           size_t size);
-__attribute__((weak, visibility("default"))) int ngx_http_lua_ffi_get_resp_status(void *request);
+FROM_NGINX cleanup *ngx_http_cleanup_add(void *request, size_t size);
+FROM_NGINX int ngx_http_lua_ffi_get_resp_status(void *request);
 
 /* Lua keeps every watch for as long as its state lives, and uses it for request after request. */
 struct tripcoil_watch {
     context *context;
     void *request;
+    request_id marked;
     slot *first;
     watch *next_ended;
     int id;
@@ -71,6 +70,19 @@ bool watch_start(watch *self, void *request)
     added->data = self;
     self->request = request;
     return true;
+}
+
+/* The log phase follows the cleanup, so by then an address alone does not tell this request from an
+ * earlier one that nothing recorded. */
+void watch_mark(watch *self)
+{
+    self->marked = request_identify(self->request);
+}
+
+bool watch_marks(const watch *self, void *request)
+{
+    request_id id = request_identify(request);
+    return id.connection == self->marked.connection && id.number == self->marked.number;
 }
 
 /* The id of a watch whose request has ended, negated if the client aborted it, or 0 for none. */

@@ -48,7 +48,7 @@ local address_type = ffi.typeof("uintptr_t")
 ---@field breakers table<userdata, tripcoil.Breaker> by the slots of its calls
 ---@field threads table<userdata, thread> by the slots of its calls
 ---@field permits table<tripcoil.Permit, true>
----@field proxy tripcoil.Proxy|false what tripcoil.resty keeps
+---@field passage tripcoil.Passage|false the newest, kept by tripcoil.resty
 
 ---@type tripcoil.Request[], tripcoil.Request[], table<number, tripcoil.Request>
 local by_id, unused, by_address = {}, {}, {}
@@ -76,7 +76,7 @@ local function release(ended, outcome)
         clear(ended.threads)
         clear(ended.permits)
     end
-    ended.proxy = false
+    ended.passage = false
     unused[#unused + 1] = ended
 end
 
@@ -117,7 +117,7 @@ local function create()
         breakers = setmetatable({}, WEAK),
         threads = setmetatable({}, WEAK),
         permits = setmetatable({}, WEAK_KEYS),
-        proxy = false,
+        passage = false,
     }
     return by_id[id]
 end

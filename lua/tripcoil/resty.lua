@@ -15,9 +15,9 @@ if not request.available then
 end
 
 local balancer = require("ngx.balancer")
+local get_request = require("resty.core.base").get_request
 
 local ngx = ngx
-local var = ngx.var
 
 --- A request's passage through one breaker or pool.
 ---@class tripcoil.Passage
@@ -28,12 +28,7 @@ local var = ngx.var
 ---@field first integer the first entry of $upstream_status that may be its own
 ---@field last integer? the last one, if the request went on to another upstream
 ---@field tried string[]? the hosts of a pool that it was sent to
----@field next tripcoil.Passage?
-
----@class tripcoil.Proxy
----@field connection string with `number`, tells this request from a later one at its address
----@field number string
----@field passage tripcoil.Passage? the newest
+---@field next tripcoil.Passage|false
 
 ---@class tripcoil.RecordOptions
 ---@field statuses integer[]? the upstream statuses that fail, in place of 5xx and 429
@@ -66,26 +61,13 @@ local function read_statuses(options, what)
     return statuses
 end
 
---- Counts the tries in $upstream_status, and finds the status of the last one up to `limit`. Commas
---- part the tries of one upstream and colons part upstreams; a try with no answer is "-" or empty.
+--- Counts the tries in $upstream_status up to `limit`, and gives the status of the last of them.
 ---@param limit integer?
 ---@return integer count
----@return integer? status
+---@return integer status 0 if it had no answer
 local function tries(limit)
-    local text = var.upstream_status
-    if not text then
-        return 0, nil
-    elseif #text <= 3 and limit ~= 0 then
-        return 1, tonumber(text)
-    end
-    local count, status = 0, nil
-    for entry in (text .. ","):gmatch("([^,:]*)[,:]") do
-        if count == limit then
-            break
-        end
-        count, status = count + 1, tonumber(entry)
-    end
-    return count, status
+    local both = core.request_tries(get_request(), limit or -1)
+    return math.floor(both / 1000), both % 1000
 end
 
 ---@param status integer
@@ -113,7 +95,7 @@ local function settle(passage, statuses)
     local count, status = tries(passage.last)
     if count < passage.first or (permit.host and not passage.tried) then
         permit:_settle(core.IGNORED)
-    elseif not status or status == CLIENT_CLOSED_REQUEST then
+    elseif status == 0 or status == CLIENT_CLOSED_REQUEST then
         permit:_settle(ngx.status == CLIENT_CLOSED_REQUEST and core.CANCELLED or core.IGNORED)
     elseif fails(status, statuses) then
         permit:_settle(core.FAILURE, status)
@@ -122,9 +104,9 @@ local function settle(passage, statuses)
     end
 end
 
----@param passage tripcoil.Passage?
+---@param passage tripcoil.Passage|false
 ---@param guard tripcoil.Breaker|tripcoil.Pool
----@return tripcoil.Passage?
+---@return tripcoil.Passage|false
 local function find(passage, guard)
     if not passage or passage.guard == guard then
         return passage
@@ -138,15 +120,15 @@ end
 ---@return tripcoil.Passage
 local function enter(guard, running)
     local current = request.current()
-    local proxy = current.proxy or { connection = var.connection, number = var.connection_requests }
-    current.proxy = proxy
-    local passage = find(proxy.passage, guard)
+    local passage = find(current.passage, guard)
     if passage then
         return passage
+    elseif not current.passage then
+        core.watch_mark(current.watch)
     end
 
     -- Whatever has been upstream already is not answerable for the upstream that comes next.
-    local before, earlier = tries() - running, proxy.passage
+    local before, earlier = tries() - running, current.passage
     while earlier do
         if earlier.first <= before then
             earlier.last = earlier.last or before
@@ -161,9 +143,9 @@ local function enter(guard, running)
         err = err,
         retry_after = retry_after,
         first = before + 1,
-        next = proxy.passage,
+        next = current.passage,
     }
-    proxy.passage = passage
+    current.passage = passage
     return passage
 end
 
@@ -233,7 +215,7 @@ function resty.balance(hosts, options)
     table.insert(passage.tried, permit.host)
 end
 
----@param passage tripcoil.Passage?
+---@param passage tripcoil.Passage|false
 ---@param statuses integer[]?
 local function settle_all(passage, statuses)
     if passage then
@@ -248,9 +230,8 @@ end
 function resty.record(options)
     local statuses = read_statuses(options, "record")
     local found = request.find()
-    local proxy = found and found.proxy
-    if proxy and proxy.connection == var.connection and proxy.number == var.connection_requests then
-        settle_all(proxy.passage, statuses)
+    if found and found.passage and core.watch_marks(found.watch, get_request()) then
+        settle_all(found.passage, statuses)
     end
 end
 
