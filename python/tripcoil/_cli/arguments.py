@@ -82,7 +82,11 @@ def _build() -> ArgumentParser:
     command.epilog = "Needs pip install 'tripcoil[top]'. The keys are shown on the screen."
     command.add_argument("file", metavar="FILE", help=_FILE_HELP)
     command.add_argument(
-        "--interval", type=float, default=1, metavar="S", help="seconds between samples (1)"
+        "--interval",
+        type=float,
+        default=1,
+        metavar="S",
+        help="seconds between samples (default: 1)",
     )
 
     command = add("metrics", metrics.run, "print a store's metrics for Prometheus")
@@ -93,7 +97,10 @@ def _build() -> ArgumentParser:
         _add_target(command, "NAME [--seconds S]" if name == "trip" else "NAME")
         if name == "trip":
             command.add_argument(
-                "--seconds", type=float, metavar="S", help="stay open this long (the cool-down)"
+                "--seconds",
+                type=float,
+                metavar="S",
+                help="stay open this long (default: the cool-down)",
             )
 
     sync.add_arguments(add("sync", sync.run, "keep a store in step with a fleet, through Redis"))
@@ -112,7 +119,7 @@ def _add_target(command: ArgumentParser, rest: str) -> None:
     url.add_argument("--redis", metavar="URL", help="act on the fleet at this URL")
     url.add_argument("--fleet", action="store_true", help=f"the same, at ${URL_VARIABLE}")
     fleet.add_argument(
-        "--namespace", metavar="NS", help=f"the fleet's namespace ({DEFAULT_NAMESPACE})"
+        "--namespace", metavar="NS", help=f"the fleet's namespace (default: {DEFAULT_NAMESPACE!r})"
     )
 
 

@@ -25,6 +25,10 @@ _STYLES = {
 }
 _URGENCY = {state: rank for rank, state in enumerate(_STYLES)}
 
+_LEGEND = Text.assemble(
+    ("calls", "green"), "  ", ("failing or slow", "yellow"), "  ", ("x rejected", "red")
+)
+
 _NAME_ROOM = 32  # beyond this, a name gets only what the rest leaves
 _HISTORY_MIN = 10
 _TROUBLED_SHARE = 0.1
@@ -143,7 +147,7 @@ class Screen:
         in_view = ordered[self._first : self._first + self._page]
         table = self._table(in_view, width, options)
         blank = [Text() for _ in range(self._page - len(in_view))]
-        for line in (self._summary(), *notes, *table, *blank, self._footer(len(in_view))):
+        for line in (self._summary(), *notes, *table, *blank, self._footer(len(in_view), width)):
             line.truncate(width, overflow="crop")
             line.no_wrap = True
             yield line
@@ -155,7 +159,7 @@ class Screen:
             for state, style in _STYLES.items()
             if counts[state]
         ]
-        path = Text(shown(self._monitor.path), "bold")
+        path = Text(f"in {shown(self._monitor.path)}")
         return Text("  ").join([*(parts or [Text("no breakers")]), path])
 
     def _table(self, in_view: list[Watched], width: int, options: ConsoleOptions) -> Iterator[Text]:
@@ -192,17 +196,12 @@ class Screen:
             history = _sparkline(watched.history, history_width, options.ascii_only)
             yield line(label(watched), partial(_cell, _row(watched)), history)
 
-    def _footer(self, in_view: int) -> Text:
+    def _footer(self, in_view: int, width: int) -> Text:
         total = len(self._monitor.breakers)
         rows = f"{self._first + 1}-{self._first + in_view} of {total}  " if in_view < total else ""
-        return Text.assemble(
-            f"{rows}q quit  s sort ({_ORDERS[self._order][0]})  arrows scroll    history: ",
-            ("calls", "green"),
-            ", ",
-            ("failing or slow", "yellow"),
-            ", ",
-            ("x rejected", "red"),
-        )
+        keys = Text(f"{rows}q quit  s sort ({_ORDERS[self._order][0]})  arrows scroll")
+        gap = width - len(keys) - len(_LEGEND)
+        return Text.assemble(keys, " " * gap, _LEGEND) if gap >= GAP else keys
 
 
 def _cell(row: dict[str, Any], column: Column) -> Text:
