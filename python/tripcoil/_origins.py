@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import ipaddress
+import re
 from urllib.parse import urlsplit
 
 import idna
@@ -39,9 +40,8 @@ def _host(host: str) -> str:
 
 def without_credentials(key: str, url: str) -> str:
     """Take the `user:password@` of `url` out of a key that a user's function made from it."""
-    authority = url.partition("//")[2].partition("/")[0]
-    credentials, at, _ = authority.rpartition("@")
-    return key.replace(credentials + at, "")
+    credentials = re.match(r"[^/]*//([^/?#]*@)", url)
+    return key.replace(credentials[1], "") if credentials else key
 
 
 def room_for_keys(group_name: str) -> int:

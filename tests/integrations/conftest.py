@@ -3,6 +3,8 @@ import socket
 
 import pytest
 
+import tripcoil._exchange
+
 from .clients import ALL
 from .server import Server
 
@@ -12,6 +14,17 @@ def plain_environment(monkeypatch):
     for name in list(os.environ):
         if name.lower().endswith(("_proxy", "_ca_bundle")):
             monkeypatch.delenv(name)
+
+
+@pytest.fixture(autouse=True)
+def patience(monkeypatch):
+    """An unread body waits until a test says otherwise, however slow the machine."""
+
+    def set_to(seconds):
+        monkeypatch.setattr(tripcoil._exchange, "PATIENCE", seconds)
+
+    set_to(3600)
+    return set_to
 
 
 @pytest.fixture

@@ -8,7 +8,6 @@ from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
 import tripcoil
-import tripcoil._exchange
 
 from .clients import FAILURE, IGNORED, SUCCESS, Aiohttp, counts
 
@@ -68,8 +67,8 @@ def test_a_cut_in_a_response_that_is_never_released_counts_at_the_next_request(c
     assert counts(client.group[server.url]) == FAILURE
 
 
-def test_a_half_read_response_that_is_dropped_gives_way(connect, server, monkeypatch):
-    monkeypatch.setattr(tripcoil._exchange, "PATIENCE", 0)
+def test_a_half_read_response_that_is_dropped_gives_way(connect, server, patience):
+    patience(0)
     client = connect(max_concurrent=1)
     client.open(f"{server.url}/body/length/pause").read()
     with pytest.raises(tripcoil.BulkheadFullError):

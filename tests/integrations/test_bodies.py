@@ -23,15 +23,6 @@ from .clients import (
 pytestmark = pytest.mark.parametrize("framing", ["length", "chunked"])
 
 
-@pytest.fixture(autouse=True)
-def patience(monkeypatch):
-    def set_to(seconds):
-        monkeypatch.setattr(tripcoil._exchange, "PATIENCE", seconds)
-
-    set_to(3600)
-    return set_to
-
-
 @pytest.fixture
 def probing(connect, server, clock):
     """A client whose next request is the only probe, and fills the bulkhead."""
@@ -46,24 +37,11 @@ def assert_recovered(breaker):
     assert (breaker.state, breaker.stats().in_flight) == ("closed", 0)
 
 
-def test_a_cut_body_is_one_failure(connect, server, framing):
+@pytest.mark.parametrize(("ending", "timeout"), [("cut", 30), ("cut/500", 30), ("pause", 0.2)])
+def test_a_body_that_is_cut_or_times_out_is_one_failure(connect, server, framing, ending, timeout):
     client = connect()
     with pytest.raises(client.error):
-        client.get(f"{server.url}/body/{framing}/cut")
-    assert counts(client.group[server.url]) == FAILURE
-
-
-def test_a_body_that_times_out_is_one_failure(connect, server, framing):
-    client = connect()
-    with pytest.raises(client.error):
-        client.get(f"{server.url}/body/{framing}/pause", timeout=0.2)
-    assert counts(client.group[server.url]) == FAILURE
-
-
-def test_a_failing_status_with_a_cut_body_is_one_failure(connect, server, framing):
-    client = connect()
-    with pytest.raises(client.error):
-        client.get(f"{server.url}/body/{framing}/cut/500")
+        client.get(f"{server.url}/body/{framing}/{ending}", timeout=timeout)
     assert counts(client.group[server.url]) == FAILURE
 
 

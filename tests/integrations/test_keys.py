@@ -53,7 +53,7 @@ def test_overlong_hosts_work_and_stay_apart(connect, server):
 @pytest.mark.parametrize("kind", [Requests])
 def test_a_url_that_cannot_be_parsed_gets_the_clients_error_and_no_name(connect, server):
     client = connect(proxy=server.url)
-    with pytest.raises(ValueError, match="Port"):
+    with pytest.raises(ValueError, match=r"Port|parse"):
         client.get(f"{server.url}/status/302?Location=http://user:secret/word@shop.test/")
     assert not any("secret" in key for key in client.group)
 

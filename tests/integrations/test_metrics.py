@@ -138,6 +138,7 @@ def test_a_breaker_that_is_gone_is_not_shown(scrape):
     breaker = Breaker("passing")
     assert ("tripcoil_opened_total", "passing") in parse(scrape())
     del breaker
+    gc.collect()
     assert ("tripcoil_opened_total", "passing") not in parse(scrape())
 
 
@@ -166,6 +167,7 @@ def test_a_damaged_entry_does_not_hide_the_others(scrape, tmp_path, caplog):
     Breaker("damaged", store=tmp_path / "whole", cooldown=12.25)
     image = (tmp_path / "whole").read_bytes()
     (tmp_path / "copy").write_bytes(image.replace(struct.pack("d", 12.25), struct.pack("d", 12.5)))
+    gc.collect()
     store = tripcoil.Store(tmp_path / "copy")
     assert {key[1] for key in parse(scrape())} & set(store.names()) == {"sound"}
     assert '"damaged"' in caplog.text
