@@ -79,7 +79,7 @@ function breaker.new(name, config, inherited, if_full)
     if not handle then
         return kind == core.ERROR_FULL and if_full and if_full(message) or check.fail("%s", message)
     elseif message then
-        log.write("WARN", name, message)
+        log.write("WARN", "breaker %s %s", name, message)
     end
     return breaker.adopt(name, handle, config, inherited)
 end

@@ -95,11 +95,11 @@ end
 ---@param result integer
 function events.announce(breaker, result)
     if has(result, core.UNTRACKED) then
-        log.write("WARN", breaker.name, core.UNTRACKED_WARNING)
+        log.write("WARN", "breaker %s %s", breaker.name, core.UNTRACKED_WARNING)
     end
     if has(result, core.CHANGED) then
         local old, new, reason, alarming = core.transition(result)
-        log.write(alarming and "WARN" or "NOTICE", breaker.name, ("went from %s to %s (%s)"):format(old, new, reason))
+        log.write(alarming and "WARN" or "NOTICE", "breaker %s: %s -> %s (%s)", breaker.name, old, new, reason)
         emit(breaker, "state", { old = old, new = new, reason = reason })
     end
 end

@@ -79,7 +79,7 @@ local function new_member(self, key)
     local name = core.member_name(self.name, key)
     return breaker.new(name, self._config, self._listeners, function(message)
         if not self._private then
-            log.write("WARN", self.name, "keeps new keys private to this process: " .. message)
+            log.write("WARN", "group %s keeps new keys private to this process: %s", self.name, message)
             local shown = {}
             for setting, value in pairs(self._config.shown) do
                 shown[setting] = value

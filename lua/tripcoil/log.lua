@@ -8,10 +8,11 @@ local log = {}
 
 --- Never raises: a log that cannot be written must not fail a call.
 ---@param level "ERR"|"WARN"|"NOTICE"
----@param name string the breaker's, group's or pool's
----@param text string
-function log.write(level, name, text)
-    local line = "tripcoil: " .. core.quote(name) .. " " .. text
+---@param format string its first %s is for the name
+---@param name string
+---@param ... string
+function log.write(level, format, name, ...)
+    local line = "tripcoil: " .. format:format(core.quote(name), ...)
     if ngx and ngx.log then
         ngx.log(ngx[level], line)
     else
@@ -26,7 +27,7 @@ end
 function log.raised(name, role, err)
     local printable, text = pcall(tostring, err)
     text = printable and type(text) == "string" and core.quote(text) or "a " .. type(err)
-    log.write("ERR", name, "has a " .. role .. " that raised " .. text)
+    log.write("ERR", "breaker %s has a %s that raised %s", name, role, text)
 end
 
 return log

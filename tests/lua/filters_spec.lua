@@ -105,7 +105,7 @@ describe("filters", function()
             support.counts(breaker, 0, 2, 0)
         end)
         assert.equal(5, #log)
-        assert.matches('^tripcoil: "test" has a filter that raised "broken\\[^\n]*filter"\n$', log[1])
+        assert.matches('^tripcoil: breaker "test" has a filter that raised "broken\\[^\n]*filter"\n$', log[1])
     end)
 
     it("may use the breaker, and drop the last reference to it", function()

@@ -20,7 +20,7 @@ describe("listeners", function()
             { breaker = breaker, old = "half_open", new = "closed", reason = "recovered" },
         }, changes)
         assert.equal(3, #log)
-        assert.equal('tripcoil: "test" went from closed to open (failure_threshold)\n', log[1])
+        assert.equal('tripcoil: breaker "test": closed -> open (failure_threshold)\n', log[1])
     end)
 
     it("hear successes, failures and rejections, but not ignored calls", function()
@@ -71,7 +71,7 @@ describe("listeners", function()
             assert.same({ nil, "down" }, { breaker:call(down) })
         end)
         assert.same({ "open", 1 }, { breaker:state(), #changes })
-        assert.equal('tripcoil: "test" has a listener that raised a table\n', log[2])
+        assert.equal('tripcoil: breaker "test" has a listener that raised a table\n', log[2])
     end)
 
     it("may read, reset and call the breaker", function()

@@ -178,7 +178,7 @@ def test_a_client_abort_fails_only_past_slow_call(nginx, front, slow_call, failu
         gateway.expect(in_flight=1)
         time.sleep(0.1)
     gateway.expect(failures=failures, ignored=1 - failures, in_flight=0)
-    wait_for(lambda: gateway.log().count("went from closed to open") == failures)
+    wait_for(lambda: gateway.log().count("closed -> open") == failures)
 
 
 def test_on_abort_stays_the_applications(nginx):
@@ -222,7 +222,7 @@ def test_listeners_may_yield_and_their_errors_reach_the_error_log(nginx):
     init = FETCH + "b:on('state', function() ngx.sleep(0.001) error('broken listener') end)"
     gateway = nginx("failure_threshold = 1", content("show(b:call(fetch, ngx.var.arg_port))"), init)
     assert gateway.get(f"/?port={free_port()}").text == "nil connection refused"
-    assert '"b" went from closed to open (failure_threshold)' in gateway.log()
+    assert 'breaker "b": closed -> open (failure_threshold)' in gateway.log()
     assert "broken listener" in gateway.log()
 
 

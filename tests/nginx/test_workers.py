@@ -15,7 +15,7 @@ def test_threshold_5_means_5_calls_across_unprivileged_workers(nginx, backend):
     backend.status = 500
     gateway = nginx("failure_threshold = 5", SERVED_BY + RECORD + proxy(backend.address))
     assert [gateway.get_recorded("/") for _ in range(40)] == [500] * 5 + [503] * 35
-    assert gateway.log().count("went from closed to open") == 1
+    assert gateway.log().count("closed -> open") == 1
 
     answers = [gateway.get("/") for _ in range(100)]
     workers = {answer.headers["worker"] for answer in answers}
