@@ -1,6 +1,7 @@
 """The keys, and what becomes of garbage in them."""
 
 import random
+import time
 
 import pytest
 from redis.crc import key_slot
@@ -65,12 +66,12 @@ def test_any_text_makes_separate_keys_in_one_slot(new_hosts, server):
         each.exchange(1)
         forced = texts.index(namespace) + texts.index(name) == len(texts) - 1
         assert each.states == ["forced_open" if forced else "closed"]
-    assert len({key_slot(key) for key in server.admin.keys()}) == len(texts)
+    assert len({key_slot(key) for key in server.admin.keys("*")}) == len(texts)
 
 
 def test_only_manual_states_never_expire(new_hosts, fleet, server):
     def lasting():
-        return sorted(key.decode() for key in server.admin.keys() if server.admin.ttl(key) == -1)
+        return sorted(key.decode() for key in server.admin.keys("*") if server.admin.ttl(key) == -1)
 
     hosts = new_hosts(window=30, min_calls=2)
     for host in hosts:
@@ -80,10 +81,36 @@ def test_only_manual_states_never_expire(new_hosts, fleet, server):
     fleet.force_open("api")
     new_hosts(1)
     assert lasting() == [PREFIX + "manual", PREFIX + "state:api"]
-    server.admin.delete(*(key for key in server.admin.keys() if key.decode() not in lasting()))
+    server.admin.delete(*(key for key in server.admin.keys("*") if key.decode() not in lasting()))
     assert fleet.names() == ["api"]
     fleet.reset("api")
     assert lasting() == []
+
+
+def test_an_idle_breaker_renews_its_keys(new_hosts, fleet, server):
+    [host] = new_hosts(1)
+    fleet.reset("api")
+    host.exchange()
+    keys = [PREFIX + key for key in ("names", "state:api", "window:api")]
+    for key in keys:
+        server.admin.expire(key, 100)
+    host.agent._members["api"]._renew_at = 0
+    host.exchange()
+    assert all(server.admin.ttl(key) > 500 for key in keys)
+
+
+def test_a_redis_restored_to_an_earlier_time_is_read_again(new_hosts, fleet, server):
+    [host] = new_hosts(1)
+    fleet.force_open("api")
+    host.exchange()
+    saved = {key: server.admin.dump(key) for key in server.admin.keys("*")}
+    time.sleep(0.01)
+    fleet.reset("api")
+    host.exchange()
+    for key, value in saved.items():
+        server.admin.restore(key, 0, value, replace=True)
+    host.exchange()
+    assert host.state == "forced_open"
 
 
 def test_rows_of_hosts_that_are_long_gone_are_dropped(new_hosts, server):
@@ -101,9 +128,9 @@ def test_a_row_stays_short_and_loses_no_call(shape):
         added.append((now, chance.randint(1, 3)))
         row.add(Counts(added[-1][1], 1, 0), now, shape)
         entries = decode_row(row.encode(7, now, now + 5).encode(), 7)
-        assert [(time - 5, counts) for time, counts in entries] == row.entries
+        assert [(at - 5, counts) for at, counts in entries] == row.entries
         assert len(entries) <= 12
-        since_oldest = sum(calls for time, calls in added if time >= row.entries[-1].time)
+        since_oldest = sum(calls for at, calls in added if at >= row.entries[-1].time)
         held = sum(counts.calls for _, counts in entries)
         assert held == min(since_oldest, shape.window_calls or since_oldest)
 
@@ -138,7 +165,7 @@ def test_garbage_in_every_key_heals(new_hosts, fleet, server, garbage):
     hosts = new_hosts(min_calls=12, window=30)
     fleet.force_open("api")
     hosts.exchange(1)
-    for key in server.admin.keys():
+    for key in server.admin.keys("*"):
         fill(server.admin, key, garbage)
     assert set(fleet.names()) <= {"api"}
     hosts.exchange()

@@ -142,11 +142,17 @@ def test_a_broken_host_with_heavy_traffic_cannot_keep_the_fleet_open(tripped, fl
     give_lease(hosts, broken)
     broken.call(fail=1)
     hosts.until(lambda: fleet.status("api")["reason"] == "probe_failed")
-    quiet.call(succeed=1)
-    hosts.until(lambda: broken.call(fail=20) * 0 or quiet.state == "half_open")
+
+    def failing():
+        broken.call(fail=20)
+        if quiet.state == "open" and fleet.status("api")["state"] == "open":
+            quiet.call(succeed=1)
+        return quiet.state == "half_open"
+
+    hosts.until(failing)
     for _ in range(3):
-        assert broken.call(fail=20) == 0
         hosts.exchange(1)
+        assert broken.call(fail=20) == 0
     quiet.call(succeed=1)
     hosts.exchange()
     assert hosts.states == ["closed"] * 2
@@ -162,7 +168,9 @@ def test_rare_calls_that_go_round_the_hosts_still_get_to_probe(tripped):
         assert turn < 30
         hosts[turn % 3].call(succeed=1)
         turn += 1
-        hosts.until(lambda since=time.monotonic(): time.monotonic() > since + 0.15)
+        for _ in range(10):
+            hosts.exchange(1)
+            time.sleep(0.015)
 
 
 @pytest.mark.parametrize(

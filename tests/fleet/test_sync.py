@@ -1,6 +1,5 @@
 """Sync in an application: its thread, its clients, forks, and Redis going wrong."""
 
-import gc
 import subprocess
 import sys
 import textwrap
@@ -96,7 +95,7 @@ def test_it_keeps_no_breaker_alive_and_lists_none_of_its_own(server, fleet, unti
         until(lambda: shows(fleet, "brief"))
         reference = weakref.ref(breaker)
         del breaker
-        until(lambda: gc.collect() * 0 or reference() is None)
+        until(lambda: reference() is None)
         fleet.force_open("brief")
         until(lambda: Store(tmp_path / "store").get("brief").state == "forced_open")
         assert "brief" not in [each.name for each in tripcoil.breakers()]

@@ -33,9 +33,9 @@ def test_a_success_that_reaches_the_minimum_volume_trips(new_hosts, shape):
 
 def test_a_rate_below_the_limit_opens_nobody(new_hosts, fleet):
     hosts = new_hosts(**SMALL)
-    for host in hosts[:2]:
+    hosts[0].call(succeed=5)
+    for host in hosts[1:]:
         host.call(succeed=2, fail=4)
-    hosts[2].call(succeed=5)
     hosts.exchange()
     assert hosts.states == ["closed"] * 3
     assert fleet.status("api")["failure_rate"] == 8 / 17
@@ -148,6 +148,18 @@ def test_counts_from_before_a_transition_stay_out_of_the_next_window(new_hosts, 
     assert fleet.status("api")["calls_in_window"] == 2
 
 
+def test_the_first_hosts_to_report_after_a_transition_do_not_decide_alone(new_hosts, fleet):
+    hosts = new_hosts(**SMALL)
+    fleet.reset("api")
+    hosts.exchange(1)
+    for host in hosts[:2]:
+        host.agent._timing.interval = 10
+        host.call(fail=6)
+    hosts[2].call(succeed=50)
+    hosts.exchange()
+    assert hosts.states == ["closed"] * 3
+
+
 def test_a_request_that_is_sent_twice_counts_once(new_hosts, fleet, monkeypatch):
     hosts = new_hosts(**SMALL)
     link = hosts[0].scripts._link
@@ -193,6 +205,20 @@ def test_traffic_does_not_grow_with_the_call_rate(new_hosts, server):
     (commands, size), (busy_commands, busy_size) = at(1), at(10_000)
     assert busy_commands == commands
     assert busy_size < size * 1.05
+
+
+def test_hosts_whose_clocks_are_days_apart_agree(new_hosts, fleet, monkeypatch):
+    hosts = new_hosts(join=False, **SMALL)
+    monotonic_ns = time.monotonic_ns
+    for step in range(4):
+        for days, host in enumerate(hosts):
+            monkeypatch.setattr(
+                time, "monotonic_ns", lambda days=days: monotonic_ns() + days * 86_400 * 10**9
+            )
+            host.call(fail=4 * (step == 1))
+            host.exchange()
+    assert hosts.states == ["open"] * 3
+    assert 0 < fleet.status("api")["retry_after"] <= 30
 
 
 def test_idle_breakers_cost_no_traffic(new_hosts, server):

@@ -28,7 +28,7 @@ class Agent:
         self._timing = Timing(interval)
         self._damaged = damaged
         self._members: dict[str, Member] = {}
-        self._session = b""
+        self._claimed_until = 0  # 0 while this agent does not serve the host
         self._cursor = b"0"
         self._replied_at: int | None = None
         self._report_at = 0.0
@@ -39,7 +39,7 @@ class Agent:
         try:
             self._exchange()
         except FleetError:
-            self._session = b""
+            self._claimed_until = 0
             for member in self._members.values():
                 member.miss()
             raise
@@ -52,7 +52,7 @@ class Agent:
             self._members[name] = member
 
     def _exchange(self) -> None:
-        if not self._session and not self._trade([]):
+        if not self._claimed_until and not self._trade([]):
             return
         timing, clock = self._timing, local_ms()
         reporting = clock >= self._report_at
@@ -85,8 +85,8 @@ class Agent:
         reply = self._scripts.exchange(caller, rows, reads)
         for member in members:
             member.read, member.row_due = None, False
-        self._note(reply)
-        if not reply.session:
+        self._note(reply, caller.claim_ms)
+        if not reply.serving:
             self._members = {}
             return False
 
@@ -98,7 +98,7 @@ class Agent:
         self._propose(proposals)
         return True
 
-    def _note(self, reply: Exchanged) -> None:
+    def _note(self, reply: Exchanged, claim_ms: int) -> None:
         """Take in what a reply says of the fleet as a whole."""
         clock = local_ms()
         recent = self._replied_at is not None and clock - self._replied_at < _LISTED_MS
@@ -108,10 +108,11 @@ class Agent:
             self._damaged("Redis has lost the fleet's keys")
         self._replied_at = clock
 
-        # Changes may have been missed while the claim lapsed, or behind a clock that went back.
+        # An older claim shows a Redis that was flushed or restored, or another agent's turn.
         went_back = reply.now < self._timing.now() - 5000 and recent
-        missed = reply.session != self._session or went_back or reply.healed
-        self._session, self._cursor = reply.session, b"0" if went_back else reply.cursor
+        missed = not 0 < self._claimed_until <= reply.claimed_until or went_back or reply.healed
+        self._claimed_until = reply.now + claim_ms if reply.serving else 0
+        self._cursor = b"0" if went_back else reply.cursor
         self._timing.offset, self._timing.hosts = reply.now - clock, reply.hosts
         if missed:
             self._rejoin()

@@ -102,10 +102,10 @@ class Member:
     def join(self, raw: bytes, own_row: bytes) -> None:
         """Take the reply to Read.JOIN, before `learn`."""
         self._renew_at = local_ms() + random.randint(*_RENEW_MS)
-        self.row_due = True
         if self._joined:
+            self.row_due |= not own_row.startswith(b"%d " % self.record.epoch)
             return
-        self._joined = True
+        self._joined = self.row_due = True
         record = Record.decode(raw) or Record()
         now, offset = self._timing.now(), self._timing.offset
         self.record = Record(epoch=record.epoch)
@@ -147,7 +147,8 @@ class Member:
         if record.state is State.OPEN:
             self._lease = self._lease or Lease(self._host, self._timing, self.breaker.stats())
             return self._lease.advance(self.breaker, record, now)
-        if record.state is State.CLOSED and rows:
+        # Until every host has had time to report, a new window would show only the quickest.
+        if record.state is State.CLOSED and rows and abs(now - record.epoch) > self.shape.spread_ms:
             parts = window.shares(rows, record.epoch, now, self.shape)
             if rule := window.judge(self.breaker, parts):
                 return record.opened(rule, now, self.breaker._cooldown(0), window.total_of(parts))

@@ -7,7 +7,6 @@ import contextlib
 import os
 import secrets
 import time
-import weakref
 
 from tripcoil import Breaker, Store, StoreError, _live
 
@@ -72,7 +71,7 @@ class Roster:
                 # A damaged breaker must not stop the others.
                 with contextlib.suppress(KeyError, ValueError, StoreError):
                     handles[name] = store.get(name)
-                    _live._live.pop(weakref.ref(handles[name]), None)
+                    _live.untrack(handles[name])
         return handles
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from enum import IntEnum
 from importlib.resources import files
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tripcoil._fleet.connection import Link, Script
 from tripcoil._fleet.keys import Keys
@@ -42,10 +42,11 @@ class Reading(NamedTuple):
 
 class Exchanged(NamedTuple):
     now: int
-    session: bytes  # empty if another agent serves this host; new if the claim had lapsed
+    serving: int  # 0 if another agent serves this host
+    claimed_until: int  # this agent's claim as Redis had it before, or 0
     hosts: int
-    host_was_listed: bool
-    healed: bool
+    host_was_listed: int
+    healed: int
     cursor: bytes
     changed: list[bytes]
     readings: list[Reading]
@@ -93,11 +94,10 @@ class Scripts:
         for name, read, shape in reads:
             names += keys.state(name), keys.window(name)
             values += name, int(read), shape
-        now, session, hosts, listed, healed, cursor, changed, found = self._link.run(
-            _EXCHANGE, names, values
-        )
+        reply = Exchanged(*self._link.run(_EXCHANGE, names, values))
+        found: list[Any] = reply.readings
         readings = [Reading(raw, own_row, _pairs(flat)) for raw, own_row, flat in found]
-        return Exchanged(now, session, hosts, bool(listed), bool(healed), cursor, changed, readings)
+        return reply._replace(readings=readings)
 
     def swap(self, proposals: Sequence[Proposal], now: int) -> list[bytes]:
         """Replace each record that is still `raw`, and return what each is afterwards."""

@@ -111,11 +111,13 @@ class Row:
 
     def may_trip(self, breaker: Breaker) -> bool:
         """Whether the newest calls reach a rate. No sum can unless some host's part of it does."""
-        total = Counts()
+        calls = failed = slow = 0
         for _, counts in self.entries:
-            total = total.plus(counts)
-            if (counts.failed or counts.slow) and _reaches_rate(breaker, total):
-                return True
+            calls += counts.calls
+            if counts.failed or counts.slow:
+                failed, slow = failed + counts.failed, slow + counts.slow
+                if _reaches_rate(breaker, Counts(calls, failed, slow)):
+                    return True
         return False
 
     def encode(self, epoch: int, now: int, redis_now: int) -> str:

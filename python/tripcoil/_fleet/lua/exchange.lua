@@ -12,16 +12,15 @@ local host, agent, claim, cursor = ARGV[1], ARGV[2], tonumber(ARGV[3]), ARGV[4]
 local rows = tonumber(ARGV[5])
 
 -- One agent at a time serves a host. The others stand by until its claim lapses.
-local session = call("GET", agent_key) or ""
-local owner = session:match("^(%x+) %d+$")
+local owner, claimed_until = (call("GET", agent_key) or ""):match("^(%x+) (%d+)$")
+claimed_until = tonumber(claimed_until or 0)
 if owner ~= agent then
-  local left = redis.call("PTTL", agent_key)
-  if owner and left >= 0 and left <= CLAIM_MAX then
-    return { now, "", 0, 1, 0, cursor, {}, {} }
+  if now < claimed_until and claimed_until <= now + CLAIM_MAX then
+    return { now, 0, 0, 0, 1, 0, cursor, {}, {} }
   end
-  session = string.format("%s %.0f", agent, now)
+  claimed_until = 0
 end
-redis.call("SET", agent_key, session, "PX", claim)
+redis.call("SET", agent_key, string.format("%s %.0f", agent, now + claim), "PX", KEEP)
 
 local listed = 1 - call("ZADD", hosts, now + 3 * claim, host)
 if listed == 0 then
@@ -100,4 +99,4 @@ for i = 1, #scored, 2 do
 end
 
 local alive = redis.call("ZCOUNT", hosts, now, now + AHEAD)
-return { now, session, alive, listed, healed, cursor, changed, readings }
+return { now, 1, claimed_until, alive, listed, healed, cursor, changed, readings }
