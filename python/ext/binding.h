@@ -244,6 +244,7 @@ struct Permit {
     Call call;
     bool tracking; /* a block or a shim will record it, so a verdict waits until then */
     bool decided;
+    bool settled; /* from then on, these fields belong to the thread that set this */
     tc_outcome verdict;
     double delay;
     PyObject *error; /* behind the verdict, or NULL */

@@ -25,31 +25,47 @@ static void release(Module *module, Permit *self)
     object_free(self);
 }
 
-Permit *permit_new(Breaker *breaker, Call *call)
+/* Holds no call yet, and is hidden from the collector until it does. */
+static inline Permit *blank(Breaker *breaker)
 {
     Permit *self = allocate(breaker->module);
+    if (!self)
+        return NULL;
+    self->breaker = (Breaker *)Py_NewRef(breaker);
+    self->call.permit.flags = 0;
+    self->tracking = self->decided = self->settled = false;
+    self->delay = 0;
+    self->call.loan = self->error = NULL;
+    self->index[BY_FRAME].key = self->index[BY_CONTEXT].key = NULL;
+    self->index[BY_FRAME].link = NULL;
+    return self;
+}
+
+Permit *permit_new(Breaker *breaker, Call *call)
+{
+    Permit *self = blank(breaker);
     if (!self) {
         call_abandon(breaker, call);
         return NULL;
     }
-    self->breaker = (Breaker *)Py_NewRef(breaker);
     self->call = *call;
-    self->tracking = self->decided = false;
-    self->delay = 0;
-    self->error = self->index[BY_FRAME].key = self->index[BY_CONTEXT].key = NULL;
-    self->index[BY_FRAME].link = NULL;
     PyObject_GC_Track(self);
     return self;
 }
 
 Permit *permit_acquire(Breaker *breaker)
 {
-    Call call;
+    Permit *self = blank(breaker);
+    if (!self)
+        return NULL;
     PyObject *rejection;
-    int refused = call_admit(breaker, &call, &rejection);
-    if (refused > 0)
-        rejection_raise(rejection);
-    return refused ? NULL : permit_new(breaker, &call);
+    int refused = call_admit(breaker, &self->call, &rejection);
+    if (UNLIKELY(refused)) {
+        Py_DECREF(self);
+        return refused < 0 ? NULL : (Permit *)rejection_raise(rejection);
+    }
+    PyObject_GC_Track(self);
+    return self;
 }
 
 Permit *permit_begin(Breaker *breaker)
@@ -63,26 +79,24 @@ Permit *permit_begin(Breaker *breaker)
     return self;
 }
 
-/* Records the verdict, or `outcome` if there is none. The call moves out first, so that of all the
- * threads and listeners that may report this permit, one records it. Returns whether a fallback may
- * replace `error`. */
-static bool settle(Permit *self, tc_outcome outcome, PyObject *error)
+/* Records the verdict, or `outcome` if there is none. Of all the threads and listeners that may
+ * report this permit, only the first gets that far. Returns whether a fallback may replace
+ * `error`. */
+static inline bool settle(Permit *self, tc_outcome outcome, PyObject *error)
 {
-    Call call;
-    PyObject *cause;
+    bool first;
     Py_BEGIN_CRITICAL_SECTION(self);
-    call = self->call;
-    self->call.permit.flags = 0;
-    self->call.loan = NULL;
+    first = !self->settled;
     if (!self->decided)
         self->verdict = outcome;
-    self->decided = true;
-    cause = self->error;
-    self->error = NULL;
+    self->decided = self->settled = true;
     Py_END_CRITICAL_SECTION();
-    call_record(self->breaker, &call, self->verdict, self->delay, cause ? cause : error);
-    Py_XDECREF(cause);
-    return error && call_may_fall_back(&call, self->verdict, error);
+    if (!first)
+        return false;
+    call_record(self->breaker, &self->call, self->verdict, self->delay,
+                self->error ? self->error : error);
+    Py_CLEAR(self->error);
+    return error && call_may_fall_back(&self->call, self->verdict, error);
 }
 
 static PyObject *decide(Permit *self, tc_outcome verdict, double delay, PyObject *error)
@@ -182,7 +196,8 @@ static PyObject *permit_answered(Permit *self, PyObject *Py_UNUSED(unused))
         Py_RETURN_NONE;
     }
     Py_BEGIN_CRITICAL_SECTION(self);
-    tc_answered(self->breaker->handle, &self->call.permit, now);
+    if (!self->settled)
+        tc_answered(self->breaker->handle, &self->call.permit, now);
     Py_END_CRITICAL_SECTION();
     Py_RETURN_NONE;
 }
@@ -191,7 +206,7 @@ static PyObject *permit_lend(Permit *self, PyObject *Py_UNUSED(unused))
 {
     int status;
     Py_BEGIN_CRITICAL_SECTION(self);
-    status = loan_begin(self->breaker, &self->call);
+    status = self->settled ? 0 : loan_begin(self->breaker, &self->call);
     Py_END_CRITICAL_SECTION();
     return status < 0 ? NULL : Py_NewRef(Py_None);
 }
@@ -199,7 +214,7 @@ static PyObject *permit_lend(Permit *self, PyObject *Py_UNUSED(unused))
 static PyObject *permit_unlend(Permit *self, PyObject *Py_UNUSED(unused))
 {
     Py_BEGIN_CRITICAL_SECTION(self);
-    if (self->call.loan)
+    if (!self->settled && self->call.loan)
         loan_end(self->breaker, &self->call);
     Py_END_CRITICAL_SECTION();
     Py_RETURN_NONE;
@@ -224,7 +239,7 @@ static PyObject *permit_enter(Permit *self, PyObject *Py_UNUSED(unused))
         PyErr_SetString(PyExc_RuntimeError, "a permit is good for one block: acquire another");
     } else {
         self->tracking = true;
-        status = loan_begin(self->breaker, &self->call);
+        status = self->settled ? 0 : loan_begin(self->breaker, &self->call);
     }
     Py_END_CRITICAL_SECTION();
     return status < 0 ? NULL : Py_NewRef(self);

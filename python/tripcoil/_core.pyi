@@ -1,6 +1,6 @@
 from collections.abc import Callable, Iterable
 from types import TracebackType
-from typing import Any, Literal, ParamSpec, Self, TypeVar, Unpack, final, overload
+from typing import Any, Literal, ParamSpec, Self, TypeVar, Unpack, final, overload, type_check_only
 
 from tripcoil._events import CallEvent, CallEventName, Listeners, StateEvent, Unsubscribe
 from tripcoil._stats import State, Stats
@@ -24,8 +24,27 @@ def metrics_text(breakers: Iterable[Breaker], /) -> str:
 def quote(text: str, /) -> str:
     """The text in double quotes, safe for a log or a terminal."""
 
+@type_check_only
+class _Block:
+    def __enter__(self) -> Permit: ...
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+        /,
+    ) -> None: ...
+    async def __aenter__(self) -> Permit: ...
+    async def __aexit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+        /,
+    ) -> None: ...
+
 @final
-class Breaker:
+class Breaker(_Block):
     def __new__(cls, name: str = "unnamed", **settings: Unpack[Settings]) -> Self: ...
     @property
     def name(self) -> str: ...
@@ -52,22 +71,6 @@ class Breaker:
     ) -> Unsubscribe: ...
     @overload
     def on(self, event: CallEventName, listener: Callable[[CallEvent], object]) -> Unsubscribe: ...
-    def __enter__(self) -> Permit: ...
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-        /,
-    ) -> None: ...
-    async def __aenter__(self) -> Permit: ...
-    async def __aexit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-        /,
-    ) -> None: ...
     def __copy__(self) -> Self: ...
     def __deepcopy__(self, memo: object, /) -> Self: ...
     @property
@@ -106,29 +109,13 @@ class Breaker:
     def _cooldown(self, step: int, /) -> float: ...
 
 @final
-class Permit:
+class Permit(_Block):
     @property
     def host(self) -> str: ...
     def succeed(self) -> None: ...
     def fail(self) -> None: ...
     def ignore(self) -> None: ...
     def record(self, error: BaseException | None, /) -> None: ...
-    def __enter__(self) -> Self: ...
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-        /,
-    ) -> None: ...
-    async def __aenter__(self) -> Self: ...
-    async def __aexit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-        /,
-    ) -> None: ...
     def _fail(self, error: BaseException | None = None, retry_after: float = 0) -> None:
         """A verdict: failure, with the error for listeners. A positive delay opens for so long."""
 

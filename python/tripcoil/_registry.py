@@ -22,7 +22,7 @@ _of_functions: weakref.WeakValueDictionary[str, Breaker] = weakref.WeakValueDict
 
 
 @overload
-def breaker(name: str, **settings: Unpack[Settings]) -> Breaker: ...
+def breaker(name: str, **settings: Unpack[Settings]) -> Breaker: ...  # type: ignore[overload-overlap]
 @overload
 def breaker(name: Callable[P, R], **settings: Unpack[SettingsAndOptions]) -> Guarded[P, R]: ...
 @overload
