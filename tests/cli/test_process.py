@@ -14,12 +14,10 @@ VIEWS = [["status", "store"], ["status", "store", "--json"], ["metrics", "store"
 
 
 def without_packages(*args):
-    return subprocess.run(
-        [sys.executable, "-S", "-m", "tripcoil", *args],
-        env={"PYTHONPATH": str(Path(tripcoil.__file__).parents[1])},
-        capture_output=True,
-        text=True,
-    )
+    """With -S, Python finds only the standard library and what is in the current folder."""
+    Path("tripcoil").symlink_to(Path(tripcoil.__file__).parent)
+    command = [sys.executable, "-S", "-m", "tripcoil", *args]
+    return subprocess.run(command, env={}, capture_output=True, text=True, timeout=60)
 
 
 @pytest.mark.parametrize("args", VIEWS)
