@@ -41,7 +41,9 @@ def _host(host: str) -> str:
 def without_credentials(key: str, url: str) -> str:
     """Take the `user:password@` of `url` out of a key that a user's function made from it."""
     credentials = re.match(r"[^/]*//([^/?#]*@)", url)
-    return key.replace(credentials[1], "") if credentials else key
+    if credentials is None:
+        return key
+    return re.sub(re.escape(credentials[1]), "", key, flags=re.IGNORECASE)
 
 
 def room_for_keys(group_name: str) -> int:
@@ -68,6 +70,8 @@ class Origins(Group):
     """A group in which any URL finds the breaker of its origin."""
 
     def _key(self, url: str) -> str:
+        if not isinstance(url, str):
+            raise TypeError(f"a URL must be a string, not {type(url).__name__}")
         if super().__contains__(url):
             return url
         return shortened(origin(url), room_for_keys(self.name))

@@ -1,5 +1,6 @@
 """Which breaker a request gets. Other hosts' names only ever go to the local proxy."""
 
+import httpx
 import pytest
 
 import tripcoil
@@ -39,6 +40,8 @@ def test_a_lookup_needs_a_url(connect):
     assert "shop.test" not in group
     with pytest.raises(ValueError, match="a scheme and a host"):
         group["shop.test"]
+    with pytest.raises(TypeError, match="a URL must be a string, not URL"):
+        group[httpx.URL("https://shop.test")]
 
 
 def test_overlong_hosts_work_and_stay_apart(connect, server):
@@ -65,9 +68,10 @@ def test_a_key_function_gets_the_request(connect, server):
     assert (client.group["a"].state, client.group["b"].state) == ("open", "closed")
 
 
-def test_credentials_are_kept_out_of_a_key_functions_key(connect, server):
-    client = connect(key=lambda request: str(request.url))
-    client.get(server.url.replace("//", "//user:secret@") + "/status/200")
+@pytest.mark.parametrize("spell", [str, str.lower])
+def test_credentials_are_kept_out_of_a_key_functions_key(connect, server, spell):
+    client = connect(key=lambda request: spell(str(request.url)))
+    client.get(server.url.replace("//", "//user:Secret@") + "/status/200")
     assert list(client.group) == [f"{server.url}/status/200"]
 
 
