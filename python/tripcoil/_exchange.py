@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+import os
 import time
 import weakref
 from typing import ClassVar
@@ -13,10 +15,18 @@ from tripcoil._errors import BulkheadFullError, RejectedError
 # enough that a caller on its way to read the body is not mistaken for one that never will.
 PATIENCE = 1.0
 
-# The exchanges whose bodies may never be read. Each step on an inner dict is atomic, so there is
-# no lock for a finalizer or a fork to meet.
+# The exchanges whose bodies nobody is reading just now. Each step on an inner dict is atomic, so
+# there is no lock for a finalizer or a fork to meet.
 _unread: weakref.WeakKeyDictionary[Breaker, dict[weakref.ref[Exchange], None]]
 _unread = weakref.WeakKeyDictionary()
+
+
+def _leave_unread_bodies_to_the_parent() -> None:
+    for peers in list(_unread.values()):
+        peers.clear()
+
+
+os.register_at_fork(after_in_child=_leave_unread_bodies_to_the_parent)
 
 
 class Exchange:
@@ -29,10 +39,12 @@ class Exchange:
     circuit_open: ClassVar[type[RejectedError]]
     bulkhead_full: ClassVar[type[RejectedError]]
 
-    _idle_since: float | None = None  # None until good headers have come
+    _idle_since: float | None = None  # None until good headers have come; infinite during a read
+    _ended = False
 
     def __init__(self, breaker: Breaker, **attributes: object) -> None:
         """Admit the request, or raise the client's own rejection, with these attributes."""
+        self._reference = weakref.ref(self)
         self._peers = _unread.setdefault(breaker, {})
         for reference in self._peers.copy():
             if peer := reference():
@@ -72,7 +84,7 @@ class Exchange:
             self._permit.succeed()
         else:
             self._permit.ignore()
-        self._forget()
+        self._end()
 
     def fail(self, retry_after: float) -> None:
         """The status is a failure. A positive delay opens the circuit for that long."""
@@ -81,28 +93,34 @@ class Exchange:
     def succeed(self) -> None:
         """The headers were good, and the body has arrived or is not wanted."""
         self._permit.succeed()
-        self._forget()
+        self._end()
 
     def await_body(self) -> None:
         """The headers were good. The call is timed to here, and the body decides its outcome."""
         self._permit._answered()
-        self._idle_since = time.monotonic()
-        peers = self._peers
-        peers[weakref.ref(self, lambda reference: peers.pop(reference, None))] = None
+        self.idle()
 
     def reading(self) -> None:
-        """Somebody wants the body, so its end will be reported."""
-        self._forget()
+        """A reader is waiting for the origin, and keeps the call's place for as long as it does."""
+        self._idle_since = math.inf
+        self._peers.pop(self._reference, None)
+
+    def idle(self) -> None:
+        """The body is waiting for a reader, who may never come, or never come back."""
+        if not self._ended:
+            self._idle_since = time.monotonic()
+            self._peers[self._reference] = None
 
     def end_if_neglected(self) -> None:
         """Called when another request comes to this breaker, perhaps on another thread."""
         if self._idle_since is not None and time.monotonic() - self._idle_since >= PATIENCE:
             self.succeed()
 
-    def _forget(self) -> None:
-        self._peers.pop(weakref.ref(self), None)
+    def _end(self) -> None:
+        self._ended = True
+        self._peers.pop(self._reference, None)
 
     def __del__(self) -> None:
         # Left to itself the permit would count as nothing, and no dropped probe could ever close.
-        if self._idle_since is not None:
-            self._permit.succeed()
+        if self._idle_since is not None and not self._ended:
+            self.succeed()

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import asyncio
 import sys
-import time
 import traceback
-from typing import TYPE_CHECKING, Unpack
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any, Unpack
 
 import aiohttp
 from aiohttp.http_exceptions import ContentEncodingError, HttpProcessingError
@@ -34,6 +34,11 @@ class BulkheadFullError(_Rejection, tripcoil.BulkheadFullError):
     """A `tripcoil.BulkheadFullError` that is also an `aiohttp.ClientConnectorError`."""
 
 
+# A session tries an idempotent request again when its connection drops. This is the first try's
+# error, until the task's next request, and the timer that the tries of one request share.
+_dropped: ContextVar[tuple[object, Exception] | None] = ContextVar("dropped", default=None)
+
+
 class BreakerMiddleware:
     """A client middleware that passes requests on, unless they are rejected."""
 
@@ -48,9 +53,23 @@ class BreakerMiddleware:
     async def __call__(
         self, request: aiohttp.ClientRequest, handler: aiohttp.ClientHandlerType
     ) -> aiohttp.ClientResponse:
-        exchange = _Exchange(self._policy.breaker(request, str(request.url)), request)
-        with exchange:
-            response = await handler(request)
+        if dropped := _dropped.get():
+            _dropped.set(None)
+        breaker = self._policy.breaker(request, str(request.url))
+        try:
+            exchange = _Exchange(breaker, request)
+        except _Rejection:
+            if dropped is None or dropped[0] is not request._timer:
+                raise
+            # The request did go out, so a rejection would be untrue, and would hide the cause.
+            raise dropped[1] from dropped[1].__cause__
+        try:
+            with exchange:
+                response = await handler(request)
+        except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:
+            if not isinstance(error, aiohttp.ClientConnectorError):  # which is never tried again
+                _dropped.set((request._timer, error))
+            raise
         if self._policy.judge(exchange, response.status, response.headers):
             exchange.watch(response)
         return response
@@ -63,7 +82,6 @@ class _Exchange(Exchange):
     bulkhead_full = BulkheadFullError
 
     _content: aiohttp.StreamReader | None = None
-    _bytes_read = 0
 
     def __init__(self, breaker: tripcoil.Breaker, request: aiohttp.ClientRequest) -> None:
         # For a rejection's `host`, `port` and `ssl`; without what is secret or cannot be pickled.
@@ -102,19 +120,19 @@ class _Exchange(Exchange):
             self.succeed()
         else:
             self._content = response.content
+            self._content._timer = _Reads(self._content._timer, self)  # type: ignore[assignment]
             response.connection.add_callback(self._released)
 
     def _body_error(self) -> BaseException | None:
         if self._content is None or self._content.is_eof():
             return None
         error = self._content.exception()
-        if isinstance(error, Exception) and self.is_origins_fault(error):
-            return error
-        return self._total_timeout()
+        return error if isinstance(error, Exception) and self.is_origins_fault(error) else None
 
     def _released(self) -> None:
         """The body has arrived, or the response was closed, perhaps on the way out of an error."""
         error = self._body_error()
+        self._content = None  # which refers back, through its timer
         if error is None and isinstance(sys.exception(), asyncio.CancelledError):
             error = sys.exception()
         if error is None:
@@ -123,22 +141,44 @@ class _Exchange(Exchange):
             super().raised(error)
 
     def end_if_neglected(self) -> None:
-        # Reads are not reported, and the connection keeps even a dropped response alive.
-        content = self._content
+        # A body may break with no reader there to be told.
         if error := self._body_error():
             super().raised(error)
-        elif content is not None and (content._waiter or content._cursor != self._bytes_read):
-            self._bytes_read = content._cursor
-            self._idle_since = time.monotonic()
         else:
             super().end_if_neglected()
+
+
+class _Reads:
+    """Stands in for a body's timer, which a read consults, and enters while it waits for data.
+
+    The total timeout is thus the origin's fault only if it meets a reader who has nothing to read.
+    """
+
+    def __init__(self, timer: Any, exchange: Exchange) -> None:
+        self._timer = timer
+        self._exchange = exchange
+
+    def assert_timeout(self) -> None:
+        self._exchange.idle()
+        self._timer.assert_timeout()
+
+    def __enter__(self) -> None:
+        with self._exchange:
+            self._timer.__enter__()
+        self._exchange.reading()
+
+    def __exit__(self, *error: object) -> None:
+        self._exchange.idle()
+        with self._exchange:
+            self._timer.__exit__(*error)
 
 
 def _ended_in_the_queue(error: BaseException) -> bool:
     """Whether the request was still waiting for one of the connector's own connections."""
     # A connect timeout is a ConnectionTimeoutError, from a TimeoutError, from the cancellation.
-    while isinstance(error, TimeoutError) and error.__cause__ is not None:
-        error = error.__cause__
+    # On Python 3.11.2 that last link is only the context.
+    while isinstance(error, TimeoutError) and (earlier := error.__cause__ or error.__context__):
+        error = earlier
     return isinstance(error, asyncio.CancelledError) and any(
         frame.f_code.co_name == "_wait_for_available_connection"
         for frame, _ in traceback.walk_tb(error.__traceback__)

@@ -164,7 +164,10 @@ class _SyncBody(_Body, httpx.SyncByteStream):
     def __iter__(self) -> Iterator[bytes]:
         self._exchange.reading()
         with self._exchange:
-            yield from self._stream
+            for chunk in self._stream:
+                self._exchange.idle()
+                yield chunk
+                self._exchange.reading()
         self._exchange.succeed()
 
     def close(self) -> None:
@@ -177,7 +180,9 @@ class _AsyncBody(_Body, httpx.AsyncByteStream):
         self._exchange.reading()
         with self._exchange:
             async for chunk in self._stream:
+                self._exchange.idle()
                 yield chunk
+                self._exchange.reading()
         self._exchange.succeed()
 
     async def aclose(self) -> None:

@@ -148,6 +148,8 @@ class _Body(urllib3.HTTPResponse):
             self._reader = None
         if self.isclosed():
             self._exchange.succeed()
+        else:
+            self._exchange.idle()
 
     def read(self, *args: Any, **kwargs: Any) -> bytes:
         with self._reading():

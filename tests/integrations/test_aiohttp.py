@@ -1,5 +1,6 @@
 """What is particular to aiohttp."""
 
+import asyncio
 import pickle
 
 import aiohttp
@@ -34,14 +35,70 @@ def test_a_connect_timeout_in_the_connectors_queue_is_ignored(connect, server):
     held.close()
 
 
-def test_the_sessions_own_second_try_is_a_call_and_stops_at_a_rejection(connect, server):
+@pytest.mark.parametrize("timeout", [30, None])
+def test_the_call_that_trips_keeps_its_error_when_the_sessions_second_try_is_rejected(
+    connect, server, timeout
+):
     client = connect(failure_threshold=3)
-    with pytest.raises(aiohttp.ServerDisconnectedError):
-        client.get(f"{server.url}/drop")
-    with pytest.raises(tripcoil.CircuitOpenError):
-        client.get(f"{server.url}/drop")
+
+    async def drop_thrice():
+        lost = aiohttp.ServerDisconnectedError
+        for error in lost, lost, tripcoil.CircuitOpenError:
+            with pytest.raises(error):
+                await client.fetch(f"{server.url}/drop", timeout)
+
+    client.run(drop_thrice())
     stats = client.group[server.url].stats()
-    assert (len(server.requests), stats.failures, stats.rejected) == (3, 3, 1)
+    assert (len(server.requests), stats.failures, stats.rejected) == (3, 3, 2)
+
+
+def test_the_call_after_a_dropped_one_gets_its_own_rejection(connect, server):
+    client = connect(failure_threshold=2)
+
+    async def drop_twice():
+        for error in aiohttp.ServerDisconnectedError, tripcoil.CircuitOpenError:
+            with pytest.raises(error):
+                await client.fetch(f"{server.url}/drop")
+
+    client.run(drop_twice())
+
+
+@pytest.mark.parametrize("ending", ["closed", "neglected", "read late"])
+def test_a_total_timeout_that_passes_while_nobody_waits_is_no_failure(
+    connect, server, patience, ending
+):
+    client = connect()
+
+    async def dawdle():
+        timeout = aiohttp.ClientTimeout(total=30)
+        async with client.session.get(f"{server.url}/body/length/pause", timeout=timeout) as held:
+            await held.content.readexactly(1)
+            held._timer.timeout()
+            if ending == "neglected":
+                patience(0)
+                await client.fetch(f"{server.url}/status/500")
+            elif ending == "read late":
+                with pytest.raises(TimeoutError):
+                    await held.read()
+
+    client.run(dawdle())
+    assert counts(client.group[server.url]) == (1, ending == "neglected", 0)
+
+
+def test_a_read_that_the_caller_gives_up_on_and_repeats_is_still_judged(connect, server):
+    client = connect()
+
+    async def poll():
+        async with client.session.get(f"{server.url}/body/length/late-cut") as response:
+            await response.content.readexactly(5)
+            with pytest.raises(TimeoutError):
+                await asyncio.wait_for(response.content.readany(), 0.01)
+            server.resume.set()
+            with pytest.raises(aiohttp.ClientPayloadError):
+                await response.content.readany()
+
+    client.run(poll())
+    assert counts(client.group[server.url]) == FAILURE
 
 
 def test_a_rejection_has_a_connector_errors_attributes(connect, server):
@@ -71,8 +128,6 @@ def test_a_half_read_response_that_is_dropped_gives_way(connect, server, patienc
     patience(0)
     client = connect(max_concurrent=1)
     client.open(f"{server.url}/body/length/pause").read()
-    with pytest.raises(tripcoil.BulkheadFullError):
-        client.get(server.url)
     assert client.get(server.url).status == 200
 
 

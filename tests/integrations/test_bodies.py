@@ -2,6 +2,9 @@
 
 import asyncio
 import gc
+import os
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -117,15 +120,62 @@ def test_a_probe_that_is_never_read_gives_way(probing, server, patience, framing
     assert probing.group[server.url].state == "closed"
 
 
-def test_a_body_that_is_being_read_keeps_its_place(connect, server, patience, framing):
+def test_a_probe_that_is_half_read_and_kept_gives_way(probing, server, patience, framing):
+    stream = probing.open(f"{server.url}/body/{framing}/pause")
+    stream.read()
+    with pytest.raises(tripcoil.RejectedError):
+        probing.get(server.url)
+    patience(0)
+    assert probing.get(server.url).status == 200
+    server.resume.set()
+    assert stream.rest() == b"-rest"
+    assert counts(probing.group[server.url]) == (2, 0, 0)
+
+
+def test_a_body_whose_reader_is_waiting_keeps_its_place(connect, server, patience, framing):
     client = connect(max_concurrent=1)
+    other = connect(group=client.group)
     patience(0)
     stream = client.open(f"{server.url}/body/{framing}/pause")
     stream.read()
-    with pytest.raises(tripcoil.BulkheadFullError):
-        client.get(server.url)
+    with ThreadPoolExecutor() as threads:
+        rest = threads.submit(stream.rest)
+        try:
+            while tripcoil._exchange._unread[client.group[server.url]]:
+                time.sleep(0.001)
+            with pytest.raises(tripcoil.BulkheadFullError):
+                other.get(server.url)
+        finally:
+            server.resume.set()
+        assert rest.result() == b"-rest"
+    assert other.get(server.url).status == 200
+
+
+def test_a_finished_response_that_is_kept_costs_later_requests_nothing(connect, server, framing):
+    client = connect()
+    stream = client.open(f"{server.url}/body/{framing}/pause")
+    server.resume.set()
+    assert stream.read() + stream.rest() == b"first-rest"
+    assert not tripcoil._exchange._unread[client.group[server.url]]
+
+
+@pytest.mark.parametrize("kind", [Requests, Httpx])
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_child_does_not_record_its_parents_unread_body(
+    connect, kind, server, patience, framing, tmp_path
+):
+    client = connect(store=tmp_path / "store")
+    stream = client.open(f"{server.url}/body/{framing}/pause")
+    patience(0)
+    if (child := os.fork()) == 0:
+        try:
+            kind(group=client.group).get(server.url)
+        finally:
+            os._exit(0)
+    os.waitpid(child, 0)
+    assert counts(client.group[server.url]) == SUCCESS
     stream.close()
-    assert client.get(server.url).status == 200
+    assert counts(client.group[server.url]) == (2, 0, 0)
 
 
 @pytest.mark.parametrize("kind", ASYNC)
