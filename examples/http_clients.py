@@ -31,7 +31,8 @@ def with_httpx(url: str) -> tripcoil.Stats:
 async def with_aiohttp(url: str) -> tripcoil.Stats:
     middleware = tripcoil.aiohttp.BreakerMiddleware(failure_threshold=5)
     async with aiohttp.ClientSession(middlewares=[middleware]) as session:
-        await session.get(url)
+        response = await session.get(url)
+        await response.read()
     return middleware.group[url].stats()
 
 
