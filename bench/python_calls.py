@@ -2,14 +2,15 @@
 
 import contextlib
 import functools
+import logging
 import statistics
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-import circuitbreaker
+import circuitbreaker  # type: ignore[import-untyped]
 import interlock
 import purgatory
 import purgatory.domain.model
@@ -25,6 +26,7 @@ EVERYTHING = {"window": 10, "slow_call": 1, "stall_threshold": 10, "max_concurre
 Function = Callable[[int], Any]
 Decorator = Callable[[Function], Function]
 Case = Callable[[int], None]
+F = TypeVar("F", bound=Callable[..., Any])
 
 
 def work(value: int) -> int:
@@ -104,7 +106,7 @@ def rejected(decorator: Decorator, rejection: type[Exception]) -> Case:
     return _own_code(case)
 
 
-def _own_code(function: Any) -> Any:
+def _own_code(function: F) -> F:
     """The interpreter specialises call sites, so cases must not share a code object."""
     function.__code__ = function.__code__.replace()
     return function
@@ -161,6 +163,7 @@ def nanoseconds(case: Case, count: int) -> float:
 
 def measure(folder: Path) -> dict[str, float]:
     """The median of rounds in which every case takes its turn."""
+    logging.disable()  # Breakers are opened on purpose.
     cases = {
         "call bare": calling(work),
         "call empty": calling(empty(work)),
