@@ -111,8 +111,11 @@ def test_a_killed_agent_leaves_the_host_to_itself_until_the_next(agent, fleet, u
     assert breaker.state == "closed"
     metrics = tripcoil("metrics", tmp_path / "store").stdout
     assert float(metrics.split('tripcoil_sync_age_seconds{breaker="api"} ')[1].split()[0]) > 1.5
-    agent(tmp_path / "store")
+    until(lambda: breaker.stats().sync_age > 2)
+    second = agent(tmp_path / "store")
     until(lambda: breaker.state == "forced_open" and breaker.stats().sync_age < 1)
+    second.terminate()
+    assert second.stderr.read().count("had not been synced") == 1
 
 
 def test_two_agents_on_one_store_count_once(agent, fleet, until, tmp_path):

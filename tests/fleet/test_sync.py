@@ -1,5 +1,6 @@
 """Sync in an application: its thread, its clients, forks, and Redis going wrong."""
 
+import gc
 import subprocess
 import sys
 import textwrap
@@ -14,7 +15,7 @@ import redis
 import redis.asyncio
 
 import tripcoil
-from tripcoil import Breaker, Store, _core
+from tripcoil import Breaker, Store, _core, _live
 from tripcoil._fleet.operator import Fleet
 from tripcoil.fleet import Sync
 
@@ -41,6 +42,11 @@ def fail(breaker, times):
 
 def shows(fleet, name="api", **expected):
     return name in fleet.names() and expected.items() <= fleet.status(name).items()
+
+
+def collected(reference):
+    gc.collect()
+    return reference() is None
 
 
 def trips_together(serve, client, fleet, until):
@@ -95,9 +101,11 @@ def test_it_keeps_no_breaker_alive_and_lists_none_of_its_own(server, fleet, unti
         until(lambda: shows(fleet, "brief"))
         reference = weakref.ref(breaker)
         del breaker
-        until(lambda: reference() is None)
+        until(lambda: collected(reference))
         fleet.force_open("brief")
-        until(lambda: Store(tmp_path / "store").get("brief").state == "forced_open")
+        view = Store._view(tmp_path / "store").get("brief")
+        _live.untrack(view)
+        until(lambda: view.state == "forced_open")
         assert "brief" not in [each.name for each in tripcoil.breakers()]
 
 

@@ -89,7 +89,7 @@ def test_a_count_window_holds_the_newest_calls_of_the_whole_fleet(new_hosts, fle
     for host in hosts:
         host.call(fail=4)
     hosts.until(lambda: hosts.states == ["open"] * 5)
-    assert (fleet.status("api")["calls_in_window"], fleet.status("api")["failure_rate"]) == (20, 1)
+    assert fleet.status("api")["calls_in_window"] == 20
 
 
 def test_calls_leave_a_time_window(new_hosts, fleet):

@@ -20,13 +20,13 @@ _LISTED_MS = 300_000
 
 class Agent:
     def __init__(
-        self, host: str, scripts: Scripts, interval: float, damaged: Callable[[str], None]
+        self, host: str, scripts: Scripts, interval: float, warn: Callable[[str], None]
     ) -> None:
         self._host = host
         self._name = secrets.token_hex(8)
         self._scripts = scripts
         self._timing = Timing(interval)
-        self._damaged = damaged
+        self._warn = warn
         self._members: dict[str, Member] = {}
         self._claimed_until = 0  # 0 while this agent does not serve the host
         self._cursor = b"0"
@@ -52,15 +52,17 @@ class Agent:
             self._members[name] = member
 
     def _exchange(self) -> None:
-        if not self._claimed_until and not self._trade([]):
-            return
+        if not self._claimed_until:
+            if not self._trade([]):
+                return
+            self._note_gap()
         timing, clock = self._timing, local_ms()
         reporting = clock >= self._report_at
         if reporting:
             self._report_at = clock + (timing.pace - timing.interval / 2) * 1000
-        members = self._members.values()
+        members, max_age = self._members.values(), timing.max_age
         for member in members:
-            member.prepare(reporting, clock)
+            member.prepare(reporting, clock, max_age)
 
         for round_ in range(_ROUNDS):
             due = [member for member in members if member.read or member.row_due]
@@ -103,9 +105,9 @@ class Agent:
         clock = local_ms()
         recent = self._replied_at is not None and clock - self._replied_at < _LISTED_MS
         if reply.healed:
-            self._damaged("Redis held keys of the wrong type, which were replaced")
+            self._warn("Redis held keys of the wrong type, which were replaced")
         elif recent and not reply.host_was_listed:
-            self._damaged("Redis has lost the fleet's keys")
+            self._warn("Redis has lost the fleet's keys")
         self._replied_at = clock
 
         # An older claim shows a Redis that was flushed or restored, or another agent's turn.
@@ -122,6 +124,13 @@ class Agent:
                 if member.name.encode() in changed:
                     member.want(Read.STATE)
 
+    def _note_gap(self) -> None:
+        """An agent that is killed cannot warn, so the next one does."""
+        breakers = (member.breaker for member in self._members.values())
+        gap = max((each.stats().sync_age or 0 for each in breakers if each._store), default=0)
+        if gap > self._timing.grace:
+            self._warn(f"this host's store had not been synced for {gap:.1f} s")
+
     def _rejoin(self) -> None:
         for member in self._members.values():
             member.want(Read.JOIN)
@@ -132,7 +141,7 @@ class Agent:
             if not pending:
                 return
             if any(record == Record() for _, record in pending):
-                self._damaged("Redis held a state that could not be read, which was dropped")
+                self._warn("Redis held a state that could not be read, which was dropped")
                 self._rejoin()
             # Only the hosts that take part in a lease need to hear of it, and they keep reading.
             proposals = [

@@ -29,9 +29,10 @@ class Incidents:
             )
         self._failing = True
 
-    def damaged(self, what: str) -> None:
+    def noticed(self, what: str) -> None:
+        """Trouble that is over by the time it shows."""
         if not self._failing and self._is_new():
-            logger.warning("fleet %s starts afresh: %s", self._fleet, what)
+            logger.warning("fleet %s: %s", self._fleet, what)
 
     def synced(self) -> None:
         if self._warned:

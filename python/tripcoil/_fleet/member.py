@@ -33,6 +33,7 @@ class Member:
 
         self.raw = b""
         self.record = Record()
+        self._closed = True
         self._joined = False
         self._renew_at = 0
         self._reset_at = 0
@@ -56,15 +57,15 @@ class Member:
     def want(self, read: Read) -> None:
         self.read = read if self.read is None else max(self.read, read)
 
-    def prepare(self, reporting: bool, clock: int) -> None:
+    def prepare(self, reporting: bool, clock: int, max_age: float) -> None:
         """Work out what this exchange needs: for a closed breaker without calls, nothing."""
         if self.read is Read.JOIN:
             return
         if reporting:
-            self._collect(clock)
+            self._collect(self.breaker._fleet_take(max_age), clock)
         if clock >= self._renew_at:
             self.want(Read.JOIN)
-        elif self.record.state is State.CLOSED:
+        elif self._closed:
             if reporting and self._may_trip:
                 self.want(Read.WINDOW)
         elif reporting or self._host in (self.record.holder, self.record.wanted_by):
@@ -75,12 +76,11 @@ class Member:
         return self._row.encode(self.record.epoch, clock, clock + self._timing.offset)
 
     def _take(self) -> Counts:
-        return Counts(*self.breaker._fleet_take(self._timing.pace + self._timing.grace))
+        return Counts(*self.breaker._fleet_take(self._timing.max_age))
 
-    def _collect(self, clock: int) -> None:
-        counts = self._take()
-        if any(counts) and self.record.state is State.CLOSED:
-            self._add(counts, clock)
+    def _collect(self, taken: tuple[int, int, int], clock: int) -> None:
+        if any(taken) and self._closed:
+            self._add(Counts(*taken), clock)
         elif self._may_trip:
             self._row.expire(clock, self._shape)
             self._may_trip = self._row.may_trip(self.breaker)
@@ -133,11 +133,11 @@ class Member:
         record = decoded or Record()
         if record.epoch != self.record.epoch:
             self._begin_epoch()
-        self.raw, self.record = raw, record
+        self.raw, self.record, self._closed = raw, record, record.state is State.CLOSED
         if record.reset_at > self._reset_at:
             self._reset_at = record.reset_at
             self._reset()
-        if record.state is State.CLOSED:
+        if self._closed:
             self.breaker._fleet_order("close")
         self.hold()
 
@@ -148,7 +148,7 @@ class Member:
             self._lease = self._lease or Lease(self._host, self._timing, self.breaker.stats())
             return self._lease.advance(self.breaker, record, now)
         # Until every host has had time to report, a new window would show only the quickest.
-        if record.state is State.CLOSED and rows and abs(now - record.epoch) > self.shape.spread_ms:
+        if self._closed and rows and abs(now - record.epoch) > self.shape.spread_ms:
             parts = window.shares(rows, record.epoch, now, self.shape)
             if rule := window.judge(self.breaker, parts):
                 return record.opened(rule, now, self.breaker._cooldown(0), window.total_of(parts))
@@ -162,13 +162,13 @@ class Member:
 
     def _reset(self) -> None:
         manual = self.breaker.stats().reason in ("force_open", "disable")
-        if self.record.state is State.CLOSED and not manual:
+        if self._closed and not manual:
             self.breaker.reset()
 
     def hold(self) -> None:
         """Give or renew the order that keeps this host in the fleet's state."""
         record = self.record
-        if record.state is State.CLOSED or record.holder == self._host:
+        if self._closed or record.holder == self._host:
             return
         seconds = min(self._shape.cooldown_ms / 1000, _HOLD_MAX)
         if record.state is State.OPEN:

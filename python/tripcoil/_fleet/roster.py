@@ -15,7 +15,7 @@ Hosts = dict[str, dict[str, Breaker]]
 # Private breakers of one name have separate states, so each acts as a host, up to this many.
 _NAMESAKES_MAX = 8
 # A handle keeps the settings that it was made with, and a deploy may bring new ones.
-_HANDLE_SECONDS = 5.0
+_HANDLE_SECONDS = 15.0
 
 _process = secrets.token_hex(7)
 

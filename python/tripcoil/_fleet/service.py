@@ -55,7 +55,7 @@ class Service:
         hosts = self._roster.hosts()
         self._agents = {
             host: self._agents.get(host)
-            or Agent(host, self._scripts, self._interval, self._incidents.damaged)
+            or Agent(host, self._scripts, self._interval, self._incidents.noticed)
             for host in hosts
         }
         errors = []

@@ -27,6 +27,11 @@ class Timing:
         """The time between two reports of one host's counts."""
         return max(self.interval, min(self.hosts / _REPORTS_PER_SECOND, _PACE_MAX))
 
+    @property
+    def max_age(self) -> float:
+        """Past this, counts have waited through an outage, and may be older than the window."""
+        return self.pace + self.grace
+
     def now(self) -> int:
         """Redis's time in milliseconds."""
         return local_ms() + self.offset

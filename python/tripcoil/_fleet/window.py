@@ -30,6 +30,12 @@ class Counts(NamedTuple):
     def plus(self, other: "Counts") -> "Counts":
         return Counts(self.calls + other.calls, self.failed + other.failed, self.slow + other.slow)
 
+    def cut_to(self, calls: int) -> "Counts":
+        """In proportion, as the order of the calls is not known."""
+        if self.calls <= calls:
+            return self
+        return Counts(*(count * calls // self.calls for count in self))
+
 
 class Entry(NamedTuple):
     time: int  # milliseconds
@@ -89,11 +95,10 @@ class Row:
             self.entries.pop()
 
     def _keep_calls(self, most: int) -> None:
-        """Cut the oldest entry in proportion, so that no host weighs more than a whole window."""
+        """No host weighs more than a whole window."""
         for index, (time, counts) in enumerate(self.entries):
             if counts.calls >= most:
-                kept = Counts(*(count * most // counts.calls for count in counts))
-                self.entries[index:] = [Entry(time, kept)]
+                self.entries[index:] = [Entry(time, counts.cut_to(most))]
                 return
             most -= counts.calls
 
@@ -150,8 +155,10 @@ def shares(rows: Mapping[bytes, bytes], epoch: int, now: int, shape: Shape) -> l
     calls = 0
     for time, host, counts in entries:
         # A count window takes a whole round of reports, or the last host to report would fill it.
-        if 0 < shape.window_calls <= calls and entries[0][0] - time > shape.spread_ms:
-            break
+        if shape.window_calls and entries[0][0] - time > shape.spread_ms:
+            if calls >= shape.window_calls:
+                break
+            counts = counts.cut_to(shape.window_calls - calls)
         by_host[host] = by_host.get(host, Counts()).plus(counts)
         calls += counts.calls
     return list(by_host.values())
