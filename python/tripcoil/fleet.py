@@ -1,4 +1,4 @@
-"""One breaker for a fleet of hosts, through Redis or Valkey. Needs `tripcoil[redis]`."""
+"""One breaker for a fleet of hosts, through Redis or Valkey. Needs the `redis` extra."""
 
 from __future__ import annotations
 
