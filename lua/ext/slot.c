@@ -9,25 +9,43 @@ int32_t slot_result(const slot *self, tc_result result)
     return (int32_t)result;
 }
 
+/* The two functions below are on every call. With their rarer work out of line, each is a few tests
+ * and a jump into the core. */
+#define OUT_OF_LINE __attribute__((noinline))
+
+OUT_OF_LINE static int32_t admit_watched(slot *self, double now)
+{
+    return slot_result(self, tc_admit(self->breaker, &self->permit, now));
+}
+
 int32_t slot_admit(slot *self, double now, bool alone)
 {
     if (!self->breaker)
         return RESULT_FINALIZED;
     if (self->context->lent && !alone)
         return RESULT_MAY_RIDE;
-    return slot_result(self, tc_admit(self->breaker, &self->permit, now));
+    if (self->context->watching)
+        return admit_watched(self, now);
+    return (int32_t)tc_admit(self->breaker, &self->permit, now);
 }
 
-int32_t slot_record(slot *self, int outcome, double now)
+OUT_OF_LINE static int32_t record_attached(slot *self, int outcome, double now)
 {
-    if (!self->breaker)
-        return 0;
     if (self->watch)
         watch_remove(self);
     if (self->lent) {
         self->lent = false;
         self->context->lent--;
     }
+    return (int32_t)tc_record(self->breaker, &self->permit, (tc_outcome)outcome, now);
+}
+
+int32_t slot_record(slot *self, int outcome, double now)
+{
+    if (!self->breaker)
+        return 0;
+    if (self->watch || self->lent)
+        return record_attached(self, outcome, now);
     return (int32_t)tc_record(self->breaker, &self->permit, (tc_outcome)outcome, now);
 }
 

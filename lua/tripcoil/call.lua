@@ -12,6 +12,8 @@ local ask, give, record = admission.ask, slots.give, core.record
 local NOW, SUCCESS, SUCCEEDED = core.NOW, core.SUCCESS, core.SUCCEEDED
 local pcall, rawget, type = pcall, rawget, type
 
+local JIT = package.loaded.jit ~= nil
+
 local call = {}
 
 --- Undoes `pcall`.
@@ -44,7 +46,17 @@ end
 ---@param breaker tripcoil.Breaker
 ---@param slot userdata
 local function succeed(breaker, slot)
-    recorded(breaker, slot, record(slot, SUCCESS, NOW))
+    if JIT and not breaker[1] then
+        -- Nothing can take the slot between these two lines. In this order the record's atomic add
+        -- completes the store, which the next call's load would otherwise wait for.
+        breaker[1] = slot
+        local result = record(slot, SUCCESS, NOW)
+        if result ~= SUCCEEDED then
+            events.recorded(breaker, result)
+        end
+    else
+        recorded(breaker, slot, record(slot, SUCCESS, NOW))
+    end
 end
 
 ---@param breaker tripcoil.Breaker
