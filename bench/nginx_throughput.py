@@ -1,10 +1,11 @@
 """nginx's throughput under wrk with a breaker, as a fraction of its throughput without one.
 
 One worker forwards to another nginx that answers two bytes at once, over kept connections and with
-no access log, so a breaker's share of a request is as large as it can be.
+no access log, so a breaker's share of a request is as large as it can be. One run of wrk takes the
+locations in turn, a few hundredths of a second each, so that the machine's noise falls on all
+alike. A second unguarded location shows how much of it is left.
 """
 
-import re
 import statistics
 import subprocess
 import sys
@@ -14,10 +15,14 @@ sys.path.append(str(Path(__file__).resolve().parents[1]))
 
 from tests.nginx.harness import Nginx, configuration
 
-ROUNDS = 7
+SECONDS = 30
+TURNS = Path(__file__).with_name("wrk_turns.lua")
 KINDS = ("private", "shared")
 KEEP = "keepalive_requests 100000000;"
 PROXY = 'proxy_http_version 1.1; proxy_set_header Connection ""; proxy_pass http://backend;'
+EMPTY = "access_by_lua_block { return } log_by_lua_block { return }" + PROXY
+
+Round = dict[str, float]
 
 INIT = """
     private, shared = tripcoil.new("private"), tripcoil.new("shared", { store = STORE })
@@ -47,34 +52,43 @@ def printed(expression: str) -> str:
     return f"content_by_lua_block {{ ngx.print(({expression})) }}"
 
 
-# Each case has an unguarded location, and then one for each kind of breaker.
 CASES = {
-    "proxy_pass": [PROXY, *map(proxied, KINDS)],
-    "call around a cosocket request": [
-        printed("fetch()"),
-        *(printed(f"{kind}:call(fetch)") for kind in KINDS),
-    ],
+    "proxy_pass": {
+        "unguarded": PROXY,
+        "control": PROXY,
+        "empty_handlers": EMPTY,
+        **{kind: proxied(kind) for kind in KINDS},
+    },
+    "call around a cosocket request": {
+        "unguarded": printed("fetch()"),
+        "control": printed("fetch()"),
+        **{kind: printed(f"{kind}:call(fetch)") for kind in KINDS},
+    },
 }
 
 
-def requests_per_second(url: str) -> float:
-    command = ["wrk", "--threads=1", "--connections=32", "--duration=1s", url]
+def run_rounds(port: int, names: list[str]) -> list[Round]:
+    """Each round's requests a second, by location."""
+    command = ["wrk", "--threads=1", "--connections=32", f"--duration={SECONDS}s"]
+    command += [f"--script={TURNS}", f"http://127.0.0.1:{port}", "--", *names]
     report = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-    found = re.search(r"Requests/sec:\s*([\d.]+)", report)
-    if not found or "Non-2xx" in report or "Socket errors" in report:
-        raise RuntimeError(f"requests to {url} failed:\n{report}")
-    return float(found[1])
+    if "Non-2xx" in report or "Socket errors" in report:
+        raise RuntimeError(f"requests failed:\n{report}")
+    lines = [line.split()[1:] for line in report.splitlines() if line.startswith("round ")]
+    # The first tenth warms up the JIT and the connections.
+    warm = lines[len(lines) // 10 :]
+    return [dict(zip(names, map(float, line), strict=True)) for line in warm]
 
 
-def ratios(urls: list[str]) -> list[float]:
-    """For each URL after the first, the median over the rounds of its rate over the first's."""
-    rounds = []
-    for turn in range(ROUNDS + 1):
-        start = turn % len(urls)
-        rates = {url: requests_per_second(url) for url in urls[start:] + urls[:start]}
-        rounds.append([rates[url] / rates[urls[0]] for url in urls[1:]])
-    # The first round warms up the JIT and the connections.
-    return [statistics.median(column) for column in zip(*rounds[1:], strict=True)]
+def ratio(rounds: list[Round], name: str, base: str) -> float:
+    return statistics.median(rates[name] / rates[base] for rates in rounds)
+
+
+def show(case: str, rounds: list[Round]) -> None:
+    print(f"\nnginx, {case}: requests a second and ÷ unguarded, medians of {len(rounds)} rounds")
+    for name in rounds[0]:
+        rate = statistics.median(rates[name] for rates in rounds)
+        print(f"  {name:28}{rate:10.0f}{ratio(rounds, name, 'unguarded'):8.3f}", flush=True)
 
 
 def measure(folder: Path) -> dict[str, list[float]]:
@@ -83,11 +97,15 @@ def measure(folder: Path) -> dict[str, list[float]]:
     with Nginx(configuration(server=KEEP + 'return 200 "ok";', workers=1)) as backend:
         upstream = f"upstream backend {{ server 127.0.0.1:{backend.port}; keepalive 64; {KEEP} }}"
         for case, bodies in CASES.items():
-            server = KEEP + "".join(f"location /{i} {{ {body} }}" for i, body in enumerate(bodies))
+            server = KEEP + "".join(f"location = /{at} {{ {body} }}" for at, body in bodies.items())
             with Nginx(configuration(INIT % backend.port, server, upstream, workers=1)) as gateway:
-                urls = [f"http://127.0.0.1:{gateway.port}/{i}" for i in range(len(bodies))]
                 try:
-                    results[case] = ratios(urls)
+                    rounds = run_rounds(gateway.port, list(bodies))
                 finally:
                     (folder / "nginx.log").write_text(gateway.log())
+            show(case, rounds)
+            results[case] = [ratio(rounds, kind, "unguarded") for kind in KINDS]
+            if "empty_handlers" in bodies:
+                over_empty = [ratio(rounds, kind, "empty_handlers") for kind in KINDS]
+                results[f"{case} ÷ empty Lua handlers"] = over_empty
     return results
