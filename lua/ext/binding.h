@@ -61,8 +61,8 @@ struct tripcoil_hot {
     double (*retry_after)(const struct tripcoil_slot *slot);
     bool (*watch_start)(struct tripcoil_watch *watch, void *request);
     void (*watch_add)(struct tripcoil_watch *watch, struct tripcoil_slot *slot);
-    void (*watch_mark)(struct tripcoil_watch *watch);
-    bool (*watch_marks)(const struct tripcoil_watch *watch, void *request);
+    bool (*watch_ended)(const struct tripcoil_watch *watch);
+    bool (*request_ended)(void *request);
     int (*next_ended)(struct tripcoil_context *context);
     int (*request_tries)(void *request, int limit);
 };
@@ -92,16 +92,11 @@ int32_t slot_result(const slot *self, tc_result result);
 bool watch_start(watch *self, void *request);
 void watch_add(watch *self, slot *held);
 void watch_remove(slot *held);
-void watch_mark(watch *self);
-bool watch_marks(const watch *self, void *request);
+bool watch_ended(const watch *self);
+bool request_ended(void *request);
 int next_ended(context *shared);
 
-/* variables.c */
-typedef struct {
-    uint64_t connection, number;
-} request_id;
-
-request_id request_identify(void *request);
+/* upstream.c */
 int request_tries(void *request, int limit);
 
 /* Each adds its functions to the table on top of the stack. */

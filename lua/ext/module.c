@@ -80,8 +80,8 @@ static const struct tripcoil_hot hot = {
     .retry_after = slot_retry_after,
     .watch_start = watch_start,
     .watch_add = watch_add,
-    .watch_mark = watch_mark,
-    .watch_marks = watch_marks,
+    .watch_ended = watch_ended,
+    .request_ended = request_ended,
     .next_ended = next_ended,
     .request_tries = request_tries,
 };

@@ -7,10 +7,11 @@
 
 enum { CLIENT_CLOSED_REQUEST = 499 };
 
-/* How ngx_http_cleanup_t starts. */
-typedef struct {
+/* ngx_http_cleanup_t */
+typedef struct cleanup {
     void (*handler)(void *data);
     void *data;
+    const struct cleanup *next;
 } cleanup;
 
 FROM_NGINX cleanup *ngx_http_cleanup_add(void *request, size_t size);
@@ -20,11 +21,10 @@ FROM_NGINX int ngx_http_lua_ffi_get_resp_status(void *request);
 struct tripcoil_watch {
     context *context;
     void *request;
-    request_id marked;
     slot *first;
     watch *next_ended;
     int id;
-    bool aborted;
+    bool ended, aborted;
 };
 
 void watch_add(watch *self, slot *held)
@@ -45,6 +45,29 @@ void watch_remove(slot *held)
     held->watch = NULL;
 }
 
+/* The log phase follows the cleanup, so by then an address alone does not tell a request from an
+ * earlier one that nothing recorded. nginx detaches the list of cleanups before it runs them, so one
+ * that is added now stays on the request as a mark. A request that is cut short has its cleanups
+ * run twice, so the mark renews itself. */
+static void mark_ended(void *request)
+{
+    cleanup *mark = ngx_http_cleanup_add(request, 0);
+    if (mark) {
+        mark->handler = mark_ended;
+        mark->data = request;
+    }
+}
+
+/* Whether a watch on this very request has ended. Only a new cleanup leads to the list. */
+bool request_ended(void *request)
+{
+    for (const cleanup *each = ngx_http_cleanup_add(request, 0); each; each = each->next) {
+        if (each->handler == mark_ended && each->data == request)
+            return true;
+    }
+    return false;
+}
+
 /* An aborted call that may have been slow is left for Lua, because its failure could make a
  * transition, which must be announced. */
 static void watch_end(void *data)
@@ -56,6 +79,8 @@ static void watch_end(void *data)
         if (!self->aborted || tc_breaker_settings(held->breaker)->value[TC_SLOW_CALL] == 0)
             slot_record(held, TC_IGNORED, TC_NOW);
     }
+    mark_ended(self->request);
+    self->ended = true;
     self->next_ended = self->context->ended;
     self->context->ended = self;
 }
@@ -69,20 +94,13 @@ bool watch_start(watch *self, void *request)
     added->handler = watch_end;
     added->data = self;
     self->request = request;
+    self->ended = false;
     return true;
 }
 
-/* The log phase follows the cleanup, so by then an address alone does not tell this request from an
- * earlier one that nothing recorded. */
-void watch_mark(watch *self)
+bool watch_ended(const watch *self)
 {
-    self->marked = request_identify(self->request);
-}
-
-bool watch_marks(const watch *self, void *request)
-{
-    request_id id = request_identify(request);
-    return id.connection == self->marked.connection && id.number == self->marked.number;
+    return self->ended;
 }
 
 /* The id of a watch whose request has ended, negated if the client aborted it, or 0 for none. */

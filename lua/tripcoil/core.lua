@@ -39,8 +39,8 @@ struct {
     double (*retry_after)(const struct tripcoil_slot *slot);
     bool (*watch_start)(struct tripcoil_watch *watch, void *request);
     void (*watch_add)(struct tripcoil_watch *watch, struct tripcoil_slot *slot);
-    void (*watch_mark)(struct tripcoil_watch *watch);
-    bool (*watch_marks)(const struct tripcoil_watch *watch, void *request);
+    bool (*watch_ended)(const struct tripcoil_watch *watch);
+    bool (*request_ended)(void *request);
     int (*next_ended)(struct tripcoil_context *context);
     int (*request_tries)(void *request, int limit);
 }]]

@@ -1,6 +1,6 @@
 -- Permits: the bare ones of `acquire`, which record at once, and the trackers of `track`, which
--- keep their verdict until the call ends. Each is a new table, so one that is kept too long can
--- never touch a later call.
+-- keep their verdict until the call ends. Each that a user gets is a new table, so one that is kept
+-- too long can never touch a later call.
 
 local admission = require("tripcoil.admission")
 local call = require("tripcoil.call")
@@ -12,7 +12,7 @@ local slots = require("tripcoil.slots")
 ---@class tripcoil.Permit
 ---@field host string? the host that a pool picked
 ---@field package _home tripcoil.Home|false false for a tracker
----@field package _breaker tripcoil.Breaker
+---@field package _breaker tripcoil.Breaker|false
 ---@field package _slot userdata|false
 ---@field package _verdict integer|false
 ---@field package _error any
@@ -22,11 +22,23 @@ Permit.__index = Permit
 local permit = {}
 
 ---@param home tripcoil.Home|false
----@param breaker tripcoil.Breaker
+---@param breaker tripcoil.Breaker|false
 ---@param host string?
 ---@return tripcoil.Permit
 local function new(home, breaker, host)
     return setmetatable({ host = host, _home = home, _breaker = breaker, _slot = false, _verdict = false }, Permit)
+end
+
+--- Makes a permit that `grant` can fill. One that is given counts as nothing if it is still unrecorded.
+---@param used tripcoil.Permit? nothing else may refer to it
+---@return tripcoil.Permit
+function permit.blank(used)
+    if not used then
+        return new(false, false)
+    end
+    used:_settle(core.IGNORED)
+    used._home, used._breaker, used._verdict = false, false, false
+    return used
 end
 
 --- The first verdict stands.
@@ -88,11 +100,15 @@ end
 ---@param slot userdata
 ---@param result integer
 ---@param host string?
+---@param blank tripcoil.Permit? saves making a table
 ---@return tripcoil.Permit?
 ---@return string? err
 ---@return number? retry_after
-function permit.grant(home, breaker, slot, result, host)
-    local granted = new(home, breaker, host)
+function permit.grant(home, breaker, slot, result, host, blank)
+    local granted = blank or new(home, breaker, host)
+    if blank then
+        blank.host, blank._home, blank._breaker = host or false, home, breaker
+    end
     if result == 0 then
         granted._slot = slot
         return granted

@@ -97,10 +97,11 @@ end
 --- Picks a host, passing over those in `tried` unless no other will serve.
 ---@param self tripcoil.Pool
 ---@param tried string[]?
+---@param blank tripcoil.Permit?
 ---@return tripcoil.Permit?
 ---@return string? err
 ---@return number? retry_after
-function pool.pick(self, tried)
+function pool.pick(self, tried, blank)
     local now = read_clock(self._config.clock)
     local roster, indexes = self._roster, nil
     if tried then
@@ -115,9 +116,9 @@ function pool.pick(self, tried)
     if core.has(result, core.AGAIN) then
         slots.give(self, slot)
         events.announce(roster.breakers[index], result)
-        return pool.pick(self, tried)
+        return pool.pick(self, tried, blank)
     end
-    return permit.grant(self, roster.breakers[index], slot, result, roster.hosts[index])
+    return permit.grant(self, roster.breakers[index], slot, result, roster.hosts[index], blank)
 end
 
 --- A permit whose `host` is the next one that is not ejected, or `nil, err, retry_after`.

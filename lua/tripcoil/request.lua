@@ -2,7 +2,7 @@
 --
 -- When a request ends, lua/ext/request.c gives back the permits of its unfinished calls at once.
 -- That comes before the log phase, which may still record a bare permit, so those wait for `reap`:
--- it runs when this worker next starts on a request, or from a timer.
+-- it runs before a call that they could keep out, or from a timer.
 
 local core = require("tripcoil.core")
 local slots = require("tripcoil.slots")
@@ -34,6 +34,11 @@ local ffi = require("ffi")
 local clear = require("table.clear")
 local get_request = require("resty.core.base").get_request
 
+-- A trace holds a local as a constant, but looks a field up each time, and each request runs these.
+local context, next_ended, request_ended = core.context, core.next_ended, core.request_ended
+local watch_ended, watch_start = core.watch_ended, core.watch_start
+local abs, cast, get_phase, remove, tonumber = math.abs, ffi.cast, ngx.get_phase, table.remove, tonumber
+
 local REAP_SECONDS = 0.01
 local SWEEP_RUNNING_MAX = 8
 local YIELDING_PHASES = request.YIELDING_PHASES
@@ -56,7 +61,7 @@ local holding, timer_set = 0, false
 
 ---@return number
 local function address()
-    return (tonumber(ffi.cast(address_type, get_request())))
+    return (tonumber(cast(address_type, get_request())))
 end
 
 ---@param ended tripcoil.Request
@@ -76,19 +81,31 @@ local function release(ended, outcome)
         clear(ended.threads)
         clear(ended.permits)
     end
-    ended.passage = false
+    if ended.passage then
+        ended.passage:close()
+        ended.passage = false
+    end
     unused[#unused + 1] = ended
 end
 
 --- Must not run between a request's cleanup and its log phase.
-local function reap()
-    local id = core.next_ended(core.context)
-    while id ~= 0 do
-        local ended = by_id[math.abs(id)]
-        by_address[ended.address] = nil
-        release(ended, id < 0 and core.CANCELLED or core.IGNORED)
-        id = core.next_ended(core.context)
+---@return boolean found
+local function reap_one()
+    local id = next_ended(context)
+    if id == 0 then
+        return false
     end
+    local ended = by_id[abs(id)]
+    if by_address[ended.address] == ended then
+        by_address[ended.address] = nil
+    end
+    release(ended, id < 0 and core.CANCELLED or core.IGNORED)
+    return true
+end
+
+--- Not a loop, which would keep LuaJIT from compiling the functions that call it.
+local function reap()
+    return reap_one() and reap()
 end
 
 local set_timer
@@ -122,15 +139,16 @@ local function create()
     return by_id[id]
 end
 
---- The record of the running request, which must not have reached its log phase.
+--- The record of the running request, which must not have reached its log phase. Each use frees
+--- one old record, which is enough to keep up.
 ---@return tripcoil.Request
 function request.current()
-    reap()
+    reap_one()
     local key = address()
     local current = by_address[key]
-    if not current then
-        current = table.remove(unused) or create()
-        if not core.watch_start(current.watch, get_request()) then
+    if not current or watch_ended(current.watch) then
+        current = remove(unused) or create()
+        if not watch_start(current.watch, get_request()) then
             error("tripcoil: nginx is out of memory", 0)
         end
         current.address, by_address[key] = key, current
@@ -138,10 +156,17 @@ function request.current()
     return current
 end
 
---- The record at the running request's address, which an earlier request may have left there.
+--- The record of the running request in any phase, if it has one.
 ---@return tripcoil.Request?
 function request.find()
-    return by_address[address()]
+    local key = address()
+    local found = by_address[key]
+    if found and watch_ended(found.watch) and not request_ended(get_request()) then
+        -- An earlier request left it at this address.
+        by_address[key] = nil
+        return nil
+    end
+    return found
 end
 
 ---@return tripcoil.Request
@@ -157,7 +182,7 @@ end
 ---@param breaker tripcoil.Breaker
 ---@param slot userdata
 function request.watch_call(breaker, slot)
-    if YIELDING_PHASES[ngx.get_phase()] then
+    if YIELDING_PHASES[get_phase()] then
         local current = holder()
         core.watch_add(current.watch, slot)
         current.breakers[slot], current.threads[slot] = breaker, coroutine.running()
@@ -166,7 +191,7 @@ end
 
 ---@param permit tripcoil.Permit
 function request.watch_permit(permit)
-    local phase = ngx.get_phase()
+    local phase = get_phase()
     if YIELDING_PHASES[phase] or phase == "balancer" then
         holder().permits[permit] = true
     end
@@ -176,11 +201,11 @@ end
 --- nobody of a kill, and only that request can see it.
 ---@param every_call boolean? go on past a few running calls, though each takes nginx a search
 function request.sweep(every_call)
-    if holding == 0 or not YIELDING_PHASES[ngx.get_phase()] then
+    if holding == 0 or not YIELDING_PHASES[get_phase()] then
         return
     end
     reap()
-    local current, running = request.find(), 0
+    local current, running = by_address[address()], 0
     if not current then
         return
     end

@@ -4,9 +4,11 @@
 -- What a request was admitted to is kept by the request's address, since an internal redirect
 -- wipes ngx.ctx. Each try is judged by its own entry in $upstream_status.
 
+local admission = require("tripcoil.admission")
 local breaker = require("tripcoil.breaker")
 local check = require("tripcoil.check")
 local core = require("tripcoil.core")
+local permits = require("tripcoil.permit")
 local pool = require("tripcoil.pool")
 local request = require("tripcoil.request")
 
@@ -17,18 +19,59 @@ end
 local balancer = require("ngx.balancer")
 local get_request = require("resty.core.base").get_request
 
-local ngx = ngx
+-- A trace holds a local as a constant, but looks a field up each time, and each request runs these.
+local ngx, get_phase, floor, remove = ngx, ngx.get_phase, math.floor, table.remove
+local ask, blank_permit, grant, is_breaker = admission.ask, permits.blank, permits.grant, breaker.is
+local current_request, find_request, request_tries = request.current, request.find, core.request_tries
+local SUCCESS, FAILURE, IGNORED, CANCELLED = core.SUCCESS, core.FAILURE, core.IGNORED, core.CANCELLED
 
---- A request's passage through one breaker or pool.
+--- A request's passage through one breaker or pool. Passages and their permits are used again,
+--- since making and collecting two tables for each request would cost as much as the rest.
+--- No field is ever nil, since storing that makes LuaJIT rehash the table.
 ---@class tripcoil.Passage
----@field guard tripcoil.Breaker|tripcoil.Pool
----@field permit tripcoil.Permit? nil if it was rejected
----@field err string?
----@field retry_after number?
+---@field guard tripcoil.Breaker|tripcoil.Pool|false
+---@field blank tripcoil.Permit the table for its first permit
+---@field permit tripcoil.Permit|false false if it was rejected
+---@field err string|false
+---@field retry_after number|false
 ---@field first integer the first entry of $upstream_status that may be its own
----@field last integer? the last one, if the request went on to another upstream
----@field tried string[]? the hosts of a pool that it was sent to
+---@field last integer|false the last one, if the request went on to another upstream
+---@field tried string[]|false the hosts of a pool that it was sent to
 ---@field next tripcoil.Passage|false
+local Passage = {}
+Passage.__index = Passage
+
+---@type tripcoil.Passage[]
+local unused = {}
+
+---@return tripcoil.Passage
+local function new_passage()
+    return setmetatable({
+        guard = false,
+        blank = blank_permit(),
+        permit = false,
+        err = false,
+        retry_after = false,
+        first = 0,
+        last = false,
+        tried = false,
+        next = false,
+    }, Passage)
+end
+
+--- Ends this passage and the earlier ones of its request.
+function Passage:close()
+    local earlier = self.next
+    if self.permit and self.permit ~= self.blank then
+        self.permit:_settle(IGNORED)
+    end
+    blank_permit(self.blank)
+    self.guard, self.permit, self.last, self.tried, self.next = false, false, false, false, false
+    unused[#unused + 1] = self
+    if earlier then
+        earlier:close()
+    end
+end
 
 ---@class tripcoil.RecordOptions
 ---@field statuses integer[]? the upstream statuses that fail, in place of 5xx and 429
@@ -62,12 +105,12 @@ local function read_statuses(options, what)
 end
 
 --- Counts the tries in $upstream_status up to `limit`, and gives the status of the last of them.
----@param limit integer?
+---@param limit integer|false|nil
 ---@return integer count
 ---@return integer status 0 if it had no answer
 local function tries(limit)
-    local both = core.request_tries(get_request(), limit or -1)
-    return math.floor(both / 1000), both % 1000
+    local both = request_tries(get_request(), limit or -1)
+    return floor(both / 1000), both % 1000
 end
 
 ---@param status integer
@@ -94,13 +137,13 @@ local function settle(passage, statuses)
     end
     local count, status = tries(passage.last)
     if count < passage.first or (permit.host and not passage.tried) then
-        permit:_settle(core.IGNORED)
+        permit:_settle(IGNORED)
     elseif status == 0 or status == CLIENT_CLOSED_REQUEST then
-        permit:_settle(ngx.status == CLIENT_CLOSED_REQUEST and core.CANCELLED or core.IGNORED)
+        permit:_settle(ngx.status == CLIENT_CLOSED_REQUEST and CANCELLED or IGNORED)
     elseif fails(status, statuses) then
-        permit:_settle(core.FAILURE, status)
+        permit:_settle(FAILURE, status)
     else
-        permit:_settle(core.SUCCESS)
+        permit:_settle(SUCCESS)
     end
 end
 
@@ -114,17 +157,29 @@ local function find(passage, guard)
     return find(passage.next, guard)
 end
 
+---@param guard tripcoil.Breaker|tripcoil.Pool
+---@param blank tripcoil.Permit
+---@return tripcoil.Permit?
+---@return string? err
+---@return number? retry_after
+local function acquire(guard, blank)
+    if is_breaker(guard) then
+        local slot, result = ask(guard)
+        return grant(guard, guard, slot, result, nil, blank)
+    end
+    request.sweep()
+    return pool.pick(guard, nil, blank)
+end
+
 --- The request's passage through `guard`, which is asked only the first time.
 ---@param guard tripcoil.Breaker|tripcoil.Pool
 ---@param running integer how many of the tries so far belong to it
 ---@return tripcoil.Passage
 local function enter(guard, running)
-    local current = request.current()
+    local current = current_request()
     local passage = find(current.passage, guard)
     if passage then
         return passage
-    elseif not current.passage then
-        core.watch_mark(current.watch)
     end
 
     -- Whatever has been upstream already is not answerable for the upstream that comes next.
@@ -136,15 +191,10 @@ local function enter(guard, running)
         earlier = earlier.next
     end
 
-    local permit, err, retry_after = guard:acquire()
-    passage = {
-        guard = guard,
-        permit = permit,
-        err = err,
-        retry_after = retry_after,
-        first = before + 1,
-        next = current.passage,
-    }
+    passage = remove(unused) or new_passage()
+    local permit, err, retry_after = acquire(guard, passage.blank)
+    passage.permit, passage.err, passage.retry_after = permit or false, err or false, retry_after or false
+    passage.guard, passage.first, passage.next = guard, before + 1, current.passage
     current.passage = passage
     return passage
 end
@@ -156,14 +206,14 @@ end
 ---@return string? err
 ---@return number? retry_after
 function resty.admit(guard)
-    if not breaker.is(guard) and not pool.is(guard) then
+    if not is_breaker(guard) and not pool.is(guard) then
         check.fail("admit takes a breaker or a pool, not %s", check.show(guard))
-    elseif not ADMIT_PHASES[ngx.get_phase()] then
-        check.fail("admit belongs in the access phase, not in the %s phase", ngx.get_phase())
+    elseif not ADMIT_PHASES[get_phase()] then
+        check.fail("admit belongs in the access phase, not in the %s phase", get_phase())
     end
     local passage = enter(guard, 0)
     if passage.err then
-        return nil, passage.err, passage.retry_after
+        return nil, passage.err, passage.retry_after or nil
     end
     return true
 end
@@ -187,14 +237,14 @@ function resty.balance(hosts, options)
     local statuses = read_statuses(options, "balance")
     if not pool.is(hosts) then
         check.fail("balance takes a pool, not %s", check.show(hosts))
-    elseif ngx.get_phase() ~= "balancer" then
-        check.fail("balance belongs in the balancer phase, not in the %s phase", ngx.get_phase())
+    elseif get_phase() ~= "balancer" then
+        check.fail("balance belongs in the balancer phase, not in the %s phase", get_phase())
     end
 
     local passage = enter(hosts, 1)
     if passage.tried then
         settle(passage, statuses)
-        passage.permit = pool.pick(hosts, passage.tried)
+        passage.permit = pool.pick(hosts, passage.tried) or false
     end
     local permit = passage.permit
     if not permit then
@@ -229,8 +279,8 @@ end
 ---@param options tripcoil.RecordOptions?
 function resty.record(options)
     local statuses = read_statuses(options, "record")
-    local found = request.find()
-    if found and found.passage and core.watch_marks(found.watch, get_request()) then
+    local found = find_request()
+    if found then
         settle_all(found.passage, statuses)
     end
 end

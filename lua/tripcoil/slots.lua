@@ -8,7 +8,7 @@ local events = require("tripcoil.events")
 local log = require("tripcoil.log")
 local read_clock = require("tripcoil.clock")
 
-local record, NOW, IGNORED = core.record, core.NOW, core.IGNORED
+local record, NOW, IGNORED, SUCCEEDED = core.record, core.NOW, core.IGNORED, core.SUCCEEDED
 
 ---@alias tripcoil.Home tripcoil.Breaker|tripcoil.Pool
 
@@ -58,7 +58,9 @@ function slots.record(home, breaker, slot, outcome, err)
     if home then
         slots.give(home, slot)
     end
-    events.recorded(breaker, result, err)
+    if result ~= SUCCEEDED or not breaker[2] then
+        events.recorded(breaker, result, err)
+    end
 end
 
 return slots

@@ -175,3 +175,42 @@ def test_shadow_mode_proxies_what_it_would_reject(nginx, backend):
 def test_a_mistake_is_refused_by_name(nginx, mistake, message):
     server = f"location / {{ content_by_lua_block {{ ngx.print(select(2, pcall({mistake}))) }} }}"
     assert message in nginx("", server).get("/").text
+
+
+def test_a_redirect_to_an_unguarded_upstream_lets_the_last_status_decide(nginx, backends):
+    backends[0].status = 500
+    first = proxy(backends[0].address, "proxy_intercept_errors on; error_page 500 = /spare;")
+    spare = f"location /spare {{ proxy_pass http://{backends[1].address}; }}"
+    gateway = nginx("", RECORD + first + spare)
+    assert gateway.get_recorded("/") == 200
+    gateway.expect(successes=1, failures=0)
+
+
+def test_a_request_inherits_nothing_from_the_one_before(nginx, backend):
+    init = "shut = tripcoil.new('shut') shut:trip() collectgarbage('stop')"
+    server = (
+        proxy(backend.address, RECORD)
+        + proxy(backend.address, RECORD, "/shut", "shut")
+        + proxy(backend.address, "", "/unrecorded")
+    )
+    gateway = nginx("", server, init, workers=1)
+    for _ in range(5):
+        paths = ("/unrecorded?status=500", "/shut", "/?status=500", "/")
+        assert [gateway.get_recorded(path) for path in paths] == [500, 503, 500, 200]
+    gateway.expect(successes=5, failures=5, ignored=5)
+
+
+def test_requests_that_nothing_records_do_not_pile_up(nginx):
+    used = "content_by_lua_block { collectgarbage() ngx.print(collectgarbage('count')) }"
+    gateway = nginx("", f"location / {{ {admit()} {used} }}", "jit.off()", workers=1)
+    kib = [float(gateway.get("/").text) for _ in range(300)]
+    assert kib[-1] - kib[20] < 8
+
+
+def test_it_works_with_a_lua_state_for_each_request(nginx, backend):
+    gateway = nginx(
+        "max_concurrent = 1", RECORD + proxy(backend.address), http="lua_code_cache off;"
+    )
+    gateway.expected_trouble = "lua_code_cache is off"
+    assert [gateway.get_recorded(f"/?status={status}") for status in (200, 500)] == [200, 500]
+    gateway.expect(successes=1, failures=1, in_flight=0)

@@ -1,6 +1,6 @@
-/* Reads the nginx variables that tripcoil.resty needs on every request. Through ngx.var each would
+/* Reads $upstream_status, which tripcoil.resty needs on every request. Through ngx.var it would
  * make a Lua string, and LuaJIT often fails to compile that path. */
-#include <string.h>
+#include <stdatomic.h>
 
 #include "binding.h"
 
@@ -19,27 +19,18 @@ typedef struct {
 FROM_NGINX uintptr_t ngx_hash_key(const char *data, size_t length);
 FROM_NGINX variable *ngx_http_get_variable(void *request, text *name, uintptr_t key);
 
-/* Empty if it is not set. */
-static text variable_read(void *request, const char *name)
+/* Empty if the request has not been upstream. */
+static text upstream_status(void *request)
 {
-    text key = {strlen(name), name};
-    const variable *value = ngx_http_get_variable(request, &key, ngx_hash_key(name, key.length));
+    static const char name[] = "upstream_status";
+    static _Atomic uintptr_t known_hash;
+
+    text key = {sizeof name - 1, name};
+    uintptr_t hash = known_hash;
+    if (!hash)
+        known_hash = hash = ngx_hash_key(key.data, key.length);
+    const variable *value = ngx_http_get_variable(request, &key, hash);
     return value && !value->not_found ? (text){value->length, value->data} : (text){0, NULL};
-}
-
-static uint64_t variable_number(void *request, const char *name)
-{
-    text digits = variable_read(request, name);
-    uint64_t number = 0;
-    for (size_t i = 0; i < digits.length; i++)
-        number = number * 10 + (uint64_t)(digits.data[i] - '0');
-    return number;
-}
-
-request_id request_identify(void *request)
-{
-    return (request_id){variable_number(request, "connection"),
-                        variable_number(request, "connection_requests")};
 }
 
 /* Counts the first `limit` tries in $upstream_status, or all of them if it is negative, and returns
@@ -47,7 +38,7 @@ request_id request_identify(void *request)
  * the tries of one upstream, and colons part upstreams: "502, 500 : -". */
 int request_tries(void *request, int limit)
 {
-    text tries = variable_read(request, "upstream_status");
+    text tries = upstream_status(request);
     int count = tries.length && limit, status = 0;
     for (size_t i = 0; count && i < tries.length; i++) {
         char next = tries.data[i];
