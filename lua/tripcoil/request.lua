@@ -42,6 +42,8 @@ local abs, cast, get_phase, remove, tonumber = math.abs, ffi.cast, ngx.get_phase
 local REAP_SECONDS = 0.01
 local SWEEP_RUNNING_MAX = 8
 local YIELDING_PHASES = request.YIELDING_PHASES
+--- The other phases that come before the request's cleanup.
+local OTHER_LIVE_PHASES = { set = true, balancer = true, header_filter = true, body_filter = true }
 local WEAK, WEAK_KEYS = { __mode = "kv" }, { __mode = "k" }
 local address_type = ffi.typeof("uintptr_t")
 
@@ -192,7 +194,7 @@ end
 ---@param permit tripcoil.Permit
 function request.watch_permit(permit)
     local phase = get_phase()
-    if YIELDING_PHASES[phase] or phase == "balancer" then
+    if YIELDING_PHASES[phase] or OTHER_LIVE_PHASES[phase] then
         holder().permits[permit] = true
     end
 end

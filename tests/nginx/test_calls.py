@@ -279,3 +279,11 @@ def test_a_timeout_is_refused_in_a_phase_that_cannot_yield(nginx):
     assert "in the init phase" in gateway.get("/").text
     assert "slow_call" in gateway.get("/").text
     gateway.expect(successes=0, failures=0, ignored=0)
+
+
+@pytest.mark.parametrize("phase", ["set_by_lua_block $unused", "header_filter_by_lua_block"])
+def test_a_permit_dropped_in_a_phase_that_cannot_yield_is_freed(nginx, phase):
+    server = f"location / {{ {phase} {{ b:acquire() }} return 204; }}"
+    gateway = nginx("max_concurrent = 1", server, "collectgarbage('stop')")
+    gateway.get_recorded("/")
+    gateway.expect(ignored=1, in_flight=0)
