@@ -9,6 +9,7 @@ local log = require("tripcoil.log")
 local permit = require("tripcoil.permit")
 local read_clock = require("tripcoil.clock")
 local request = require("tripcoil.request")
+local settings_of = require("tripcoil.config").settings
 local wrap = require("tripcoil.wrap")
 
 --- The array part is what a plain call needs, in C too. Each breaker has `call` as a field of its own,
@@ -54,7 +55,7 @@ function breaker.adopt(name, handle, config, inherited)
         false,
         name = name,
         call = Breaker.call,
-        settings = config.shown,
+        settings = settings_of(config),
         _idle = false,
         _handle = handle,
         _config = config,

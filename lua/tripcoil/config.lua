@@ -7,7 +7,7 @@ local outcome = require("tripcoil.outcome")
 --- Settings as a breaker uses them. The members of a group or a pool share one.
 ---@class tripcoil.Config
 ---@field native userdata?
----@field shown tripcoil.Settings what `breaker.settings` is
+---@field shown tripcoil.Settings what `breaker.settings` is a copy of
 ---@field errors any[]|false
 ---@field ignore any[]|false
 ---@field is_failure function|false
@@ -58,6 +58,17 @@ function config.new(shown, objects)
         clock = callable(objects, "clock"),
         store = objects.store or false,
     }
+end
+
+--- A copy of the settings, which may be edited.
+---@param of tripcoil.Config
+---@return tripcoil.Settings
+function config.settings(of)
+    local copy = {}
+    for name, value in pairs(of.shown) do
+        copy[name] = value
+    end
+    return copy
 end
 
 return config

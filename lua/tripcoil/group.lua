@@ -80,10 +80,7 @@ local function new_member(self, key)
     return breaker.new(name, self._config, self._listeners, function(message)
         if not self._private then
             log.write("WARN", "group %s keeps new keys private to this process: %s", self.name, message)
-            local shown = {}
-            for setting, value in pairs(self._config.shown) do
-                shown[setting] = value
-            end
+            local shown = config.settings(self._config)
             shown.store = nil
             self._private = config.new(shown, shown)
             self._private.native = self._config.native

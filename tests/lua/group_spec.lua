@@ -12,6 +12,13 @@ describe("a group", function()
         assert.same(group:get("a").settings, tripcoil.new("copy", group:get("a").settings).settings)
     end)
 
+    it("gives each member settings that can be edited without touching the others", function()
+        local group = tripcoil.group("api", { cooldown = 5 })
+        local earlier = group:get("earlier")
+        group:get("edited").settings.cooldown = 9
+        assert.same({ 5, 5 }, { earlier.settings.cooldown, group:get("later").settings.cooldown })
+    end)
+
     it("drops the longest idle when full", function()
         local group = tripcoil.group("api", { max_size = 2 })
         local a, b = group:get("a"), group:get("b")
