@@ -1,7 +1,8 @@
 # The Lua binding: one rock tree for Lua 5.4 and LuaJIT (as 5.1), and another under the sanitizers.
 
 ROCKSPEC := $(wildcard tripcoil-*.rockspec)
-LUA_SOURCES := $(ROCKSPEC) $(wildcard core/*.[ch] lua/ext/*.[ch] lua/tripcoil/*.lua)
+LUA_SOURCES := $(ROCKSPEC) $(wildcard core/*.[ch] lua/ext/*.[ch] lua/tripcoil/*.lua \
+	lua/tripcoil/internal/*.lua)
 LUA_C_FILES := $(wildcard lua/ext/*.[ch] tests/lua/*.c)
 LUA_CFLAGS := -g -fPIC -Wall -Wextra -Wpedantic -Wshadow -Werror
 LUA_SANITIZERS := -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all

@@ -1,4 +1,4 @@
-/* The C half of the Lua binding: `tripcoil.native`, which only the files in lua/tripcoil/ use.
+/* The C half of the Lua binding, which only the files under lua/tripcoil/ use.
  *
  * Every userdata is valid before it owns anything, so an allocation that fails leaks nothing, and
  * stays harmless after its finalizer, because another finalizer may still reach it. No lua_State
@@ -54,7 +54,7 @@ enum {
     RESULT_HOLDS = 1 << 15      /* the permit keeps others out, and its request may be cut short */
 };
 
-/* What LuaJIT calls through the FFI, as declared again in lua/tripcoil/core.lua. */
+/* What LuaJIT calls through the FFI, as declared again in lua/tripcoil/internal/core.lua. */
 struct tripcoil_hot {
     int32_t (*admit)(struct tripcoil_slot *slot, double now, bool alone);
     int32_t (*record)(struct tripcoil_slot *slot, int outcome, double now);

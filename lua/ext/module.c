@@ -125,7 +125,7 @@ static void context_open(lua_State *L)
     lua_setfield(L, -2, "context");
 }
 
-__attribute__((visibility("default"))) int luaopen_tripcoil_native(lua_State *L)
+__attribute__((visibility("default"))) int luaopen_tripcoil_internal_native(lua_State *L)
 {
     lua_newtable(L);
     for (size_t i = 0; i < sizeof constants / sizeof *constants; i++) {

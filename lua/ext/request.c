@@ -1,6 +1,6 @@
 /* Notices the end of an nginx request, however it comes. After ngx.exit, ngx.exec or a client abort
  * no Lua code of the call runs again, so the permits of its calls are given back from here.
- * lua/tripcoil/request.lua does the rest. */
+ * lua/tripcoil/internal/request.lua does the rest. */
 #include "binding.h"
 
 #define WATCH_TYPE "tripcoil.native.watch"
@@ -46,9 +46,9 @@ void watch_remove(slot *held)
 }
 
 /* The log phase follows the cleanup, so by then an address alone does not tell a request from an
- * earlier one that nothing recorded. nginx detaches the list of cleanups before it runs them, so one
- * that is added now stays on the request as a mark. A request that is cut short has its cleanups
- * run twice, so the mark renews itself. */
+ * earlier one that nothing recorded. nginx detaches the list of cleanups before it runs them, so
+ * one that is added now stays on the request as a mark. A request that is cut short has its
+ * cleanups run twice, so the mark renews itself. */
 static void mark_ended(void *request)
 {
     cleanup *mark = ngx_http_cleanup_add(request, 0);

@@ -1,17 +1,17 @@
--- tripcoil: circuit breakers. This module and tripcoil.resty are public; the others are not.
+-- tripcoil: circuit breakers. This module and tripcoil.resty are public; tripcoil.internal is not.
 
-local breaker = require("tripcoil.breaker")
-local check = require("tripcoil.check")
-local core = require("tripcoil.core")
-local store = require("tripcoil.store")
+local breaker = require("tripcoil.internal.breaker")
+local check = require("tripcoil.internal.check")
+local core = require("tripcoil.internal.core")
+local store = require("tripcoil.internal.store")
 
 local tripcoil = {
     _VERSION = core.VERSION,
     breakers = breaker.alive,
     store = store.open,
-    group = require("tripcoil.group"),
-    pool = require("tripcoil.pool").new,
-    prometheus = require("tripcoil.metrics"),
+    group = require("tripcoil.internal.group"),
+    pool = require("tripcoil.internal.pool").new,
+    prometheus = require("tripcoil.internal.metrics"),
 }
 
 --- Makes a breaker.

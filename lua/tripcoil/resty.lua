@@ -4,13 +4,13 @@
 -- What a request was admitted to is kept by the request's address, since an internal redirect
 -- wipes ngx.ctx. Each try is judged by its own entry in $upstream_status.
 
-local admission = require("tripcoil.admission")
-local breaker = require("tripcoil.breaker")
-local check = require("tripcoil.check")
-local core = require("tripcoil.core")
-local permits = require("tripcoil.permit")
-local pool = require("tripcoil.pool")
-local request = require("tripcoil.request")
+local admission = require("tripcoil.internal.admission")
+local breaker = require("tripcoil.internal.breaker")
+local check = require("tripcoil.internal.check")
+local core = require("tripcoil.internal.core")
+local permits = require("tripcoil.internal.permit")
+local pool = require("tripcoil.internal.pool")
+local request = require("tripcoil.internal.request")
 
 if not request.available then
     check.fail("tripcoil.resty needs nginx's HTTP Lua module")

@@ -16,7 +16,7 @@ enum { THREADS = 4, ROUNDS = 200 };
  * loaded. So there only the core's allocations fail. */
 enum { FAILS_LUA = LUA_VERSION_NUM > 501 };
 
-int luaopen_tripcoil_native(lua_State *L);
+int luaopen_tripcoil_internal_native(lua_State *L);
 void *__real_calloc(size_t count, size_t size);
 
 static const char *workload;
@@ -64,8 +64,8 @@ static lua_State *open_state(void)
     luaL_openlibs(L);
     lua_getglobal(L, "package");
     lua_getfield(L, -1, "preload");
-    lua_pushcfunction(L, luaopen_tripcoil_native);
-    lua_setfield(L, -2, "tripcoil.native");
+    lua_pushcfunction(L, luaopen_tripcoil_internal_native);
+    lua_setfield(L, -2, "tripcoil.internal.native");
     lua_settop(L, 0);
     require(L, luaL_loadfile(L, workload) == 0);
     lua_pushstring(L, store);

@@ -59,7 +59,7 @@ describe("LuaJIT", function()
     end
 
     it("declares the functions that it calls as the C header does #build", function()
-        local declaration = require("tripcoil.core").HOT_DECLARATION
+        local declaration = require("tripcoil.internal.core").HOT_DECLARATION
         local lines = {
             '#include "binding.h"',
             "typedef " .. declaration .. " lua_side;",

@@ -12,12 +12,12 @@ describe("the rock", function()
             luarocks --lua-version VERSION --tree ../tree make >/dev/null 2>&1
             find . | sort | diff ../before -
             cd ../tree
-            diff ../source/lua/tripcoil share/lua/VERSION/tripcoil || true
-            nm -D --defined-only lib/lua/VERSION/tripcoil/native.so | cut -d ' ' -f 3
+            diff -r ../source/lua/tripcoil share/lua/VERSION/tripcoil || true
+            nm -D --defined-only lib/lua/VERSION/tripcoil/internal/native.so | cut -d ' ' -f 3
             export LUA_PATH='share/lua/VERSION/?.lua' LUA_CPATH='lib/lua/VERSION/?.so'
             LUAPROGRAM -e 'print(require("tripcoil").new("test"):call(tostring, "called"))'
         ]]):gsub("@", folder):gsub("VERSION", version):gsub("LUAPROGRAM", support.interpreter))
-        assert.equal("Only in ../source/lua/tripcoil: init.lua\nluaopen_tripcoil_native\ncalled\n", output)
+        assert.equal("Only in ../source/lua/tripcoil: init.lua\nluaopen_tripcoil_internal_native\ncalled\n", output)
     end)
 
     it("has the version of the module", function()
@@ -26,7 +26,7 @@ describe("the rock", function()
 
     it("refuses a C module of another version", function()
         local output = support.process([[
-            require("tripcoil.native").VERSION = "0.0.1"
+            require("tripcoil.internal.native").VERSION = "0.0.1"
             print(pcall(require, "tripcoil"))
         ]])
         assert.matches("^false.*C module in this process is version 0%.0%.1; restart", output)

@@ -93,9 +93,9 @@ def test_a_worker_opens_by_path_a_store_that_the_master_opened(run_conf):
 def test_a_reload_onto_other_lua_files_is_refused_and_the_old_workers_go_on(nginx, backend):
     gateway = nginx("", RECORD + proxy(backend.address))
     gateway.expected_trouble = "init_by_lua"
-    installed = (ROCKS / "share/lua/5.1/tripcoil/core.lua").read_text()
-    (gateway.folder / "tripcoil").mkdir()
-    (gateway.folder / "tripcoil/core.lua").write_text(
+    installed = (ROCKS / "share/lua/5.1/tripcoil/internal/core.lua").read_text()
+    (gateway.folder / "tripcoil/internal").mkdir(parents=True)
+    (gateway.folder / "tripcoil/internal/core.lua").write_text(
         installed.replace('VERSION = "', 'VERSION = "9')
     )
     gateway.process.send_signal(signal.SIGHUP)

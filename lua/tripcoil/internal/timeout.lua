@@ -1,9 +1,9 @@
 -- Runs a function in an OpenResty light thread, and kills the thread if it takes too long.
 
-local check = require("tripcoil.check")
-local core = require("tripcoil.core")
-local probes = require("tripcoil.probes")
-local request = require("tripcoil.request")
+local check = require("tripcoil.internal.check")
+local core = require("tripcoil.internal.core")
+local probes = require("tripcoil.internal.probes")
+local request = require("tripcoil.internal.request")
 
 local ngx = rawget(_G, "ngx")
 

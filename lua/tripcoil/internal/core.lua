@@ -5,7 +5,7 @@ if _VERSION == "Lua 5.1" and not package.loaded.jit then
     error("tripcoil: this is PUC Lua 5.1, where a guarded call could not yield; use LuaJIT or Lua 5.4", 0)
 end
 
-local native = require("tripcoil.native")
+local native = require("tripcoil.internal.native")
 
 local VERSION = "0.1.0"
 if native.VERSION ~= VERSION then

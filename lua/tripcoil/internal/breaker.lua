@@ -1,16 +1,16 @@
 -- Breakers: the methods that users call, and the list of those alive.
 
-local admission = require("tripcoil.admission")
-local call = require("tripcoil.call")
-local check = require("tripcoil.check")
-local core = require("tripcoil.core")
-local events = require("tripcoil.events")
-local log = require("tripcoil.log")
-local permit = require("tripcoil.permit")
-local read_clock = require("tripcoil.clock")
-local request = require("tripcoil.request")
-local settings_of = require("tripcoil.config").settings
-local wrap = require("tripcoil.wrap")
+local admission = require("tripcoil.internal.admission")
+local call = require("tripcoil.internal.call")
+local check = require("tripcoil.internal.check")
+local core = require("tripcoil.internal.core")
+local events = require("tripcoil.internal.events")
+local log = require("tripcoil.internal.log")
+local permit = require("tripcoil.internal.permit")
+local read_clock = require("tripcoil.internal.clock")
+local request = require("tripcoil.internal.request")
+local settings_of = require("tripcoil.internal.config").settings
+local wrap = require("tripcoil.internal.wrap")
 
 --- The array part is what a plain call needs, in C too. Each breaker has `call` as a field of its own,
 --- which saves a look-up in the class.

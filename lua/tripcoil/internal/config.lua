@@ -1,8 +1,8 @@
 -- Reads a user's settings: the core checks the numbers, and this file the Lua objects.
 
-local check = require("tripcoil.check")
-local core = require("tripcoil.core")
-local outcome = require("tripcoil.outcome")
+local check = require("tripcoil.internal.check")
+local core = require("tripcoil.internal.core")
+local outcome = require("tripcoil.internal.outcome")
 
 --- Settings as a breaker uses them. The members of a group or a pool share one.
 ---@class tripcoil.Config

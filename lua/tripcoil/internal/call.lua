@@ -1,12 +1,12 @@
 -- Guards one call, in steps that hand each other the call's values without packing them. LuaJIT
 -- compiles the steps into the caller's trace; on Lua 5.4, lua/ext/call.c cuts across them.
 
-local admission = require("tripcoil.admission")
-local check = require("tripcoil.check")
-local core = require("tripcoil.core")
-local events = require("tripcoil.events")
-local outcome = require("tripcoil.outcome")
-local slots = require("tripcoil.slots")
+local admission = require("tripcoil.internal.admission")
+local check = require("tripcoil.internal.check")
+local core = require("tripcoil.internal.core")
+local events = require("tripcoil.internal.events")
+local outcome = require("tripcoil.internal.outcome")
+local slots = require("tripcoil.internal.slots")
 
 local ask, give, record = admission.ask, slots.give, core.record
 local NOW, SUCCESS, SUCCEEDED = core.NOW, core.SUCCESS, core.SUCCEEDED

@@ -1,12 +1,12 @@
 -- Asks the core for a permit, and acts on any answer but a plain yes.
 
-local core = require("tripcoil.core")
-local events = require("tripcoil.events")
-local outcome = require("tripcoil.outcome")
-local probes = require("tripcoil.probes")
-local read_clock = require("tripcoil.clock")
-local request = require("tripcoil.request")
-local slots = require("tripcoil.slots")
+local core = require("tripcoil.internal.core")
+local events = require("tripcoil.internal.events")
+local outcome = require("tripcoil.internal.outcome")
+local probes = require("tripcoil.internal.probes")
+local read_clock = require("tripcoil.internal.clock")
+local request = require("tripcoil.internal.request")
+local slots = require("tripcoil.internal.slots")
 
 local admit, has, take, NOW = core.admit, core.has, slots.take, core.NOW
 

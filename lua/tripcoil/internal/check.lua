@@ -1,6 +1,6 @@
 -- Refuses arguments of the wrong kind. The core checks settings and names.
 
-local core = require("tripcoil.core")
+local core = require("tripcoil.internal.core")
 
 local check = {}
 

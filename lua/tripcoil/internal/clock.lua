@@ -1,7 +1,7 @@
 -- The time to give the core.
 
-local check = require("tripcoil.check")
-local core = require("tripcoil.core")
+local check = require("tripcoil.internal.check")
+local core = require("tripcoil.internal.core")
 
 local NOW = core.NOW
 

@@ -1,8 +1,8 @@
 -- Turns what a call raised or returned into an outcome, through the user's filters.
 
-local check = require("tripcoil.check")
-local core = require("tripcoil.core")
-local log = require("tripcoil.log")
+local check = require("tripcoil.internal.check")
+local core = require("tripcoil.internal.core")
+local log = require("tripcoil.internal.log")
 
 local SUCCESS, FAILURE, IGNORED = core.SUCCESS, core.FAILURE, core.IGNORED
 

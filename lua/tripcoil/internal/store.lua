@@ -1,9 +1,9 @@
 -- Stores: the files through which processes share breakers.
 
-local breaker = require("tripcoil.breaker")
-local check = require("tripcoil.check")
-local config = require("tripcoil.config")
-local core = require("tripcoil.core")
+local breaker = require("tripcoil.internal.breaker")
+local check = require("tripcoil.internal.check")
+local config = require("tripcoil.internal.config")
+local core = require("tripcoil.internal.core")
 
 ---@class tripcoil.Store
 ---@field package _store userdata

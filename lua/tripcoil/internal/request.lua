@@ -4,8 +4,8 @@
 -- That comes before the log phase, which may still record a bare permit, so those wait for `reap`:
 -- it runs before a call that they could keep out, or from a timer.
 
-local core = require("tripcoil.core")
-local slots = require("tripcoil.slots")
+local core = require("tripcoil.internal.core")
+local slots = require("tripcoil.internal.slots")
 
 local ngx = rawget(_G, "ngx")
 

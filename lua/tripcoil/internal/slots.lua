@@ -3,10 +3,10 @@
 -- A slot's home is a breaker or a pool, which keeps one spare at index 1 and the rest in `_idle`.
 -- A home does not refer to a slot that is in use, so the collector finds an abandoned one.
 
-local core = require("tripcoil.core")
-local events = require("tripcoil.events")
-local log = require("tripcoil.log")
-local read_clock = require("tripcoil.clock")
+local core = require("tripcoil.internal.core")
+local events = require("tripcoil.internal.events")
+local log = require("tripcoil.internal.log")
+local read_clock = require("tripcoil.internal.clock")
 
 local record, NOW, IGNORED, SUCCEEDED = core.record, core.NOW, core.IGNORED, core.SUCCEEDED
 

@@ -2,12 +2,12 @@
 -- keep their verdict until the call ends. Each that a user gets is a new table, so one that is kept
 -- too long can never touch a later call.
 
-local admission = require("tripcoil.admission")
-local call = require("tripcoil.call")
-local check = require("tripcoil.check")
-local core = require("tripcoil.core")
-local outcome = require("tripcoil.outcome")
-local slots = require("tripcoil.slots")
+local admission = require("tripcoil.internal.admission")
+local call = require("tripcoil.internal.call")
+local check = require("tripcoil.internal.check")
+local core = require("tripcoil.internal.core")
+local outcome = require("tripcoil.internal.outcome")
+local slots = require("tripcoil.internal.slots")
 
 ---@class tripcoil.Permit
 ---@field host string? the host that a pool picked

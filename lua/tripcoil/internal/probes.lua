@@ -1,6 +1,6 @@
 -- Remembers which coroutine runs which probe, so that calls nested in a probe can ride on it.
 
-local core = require("tripcoil.core")
+local core = require("tripcoil.internal.core")
 
 local WEAK_KEYS = { __mode = "k" }
 local MAIN_THREAD = {}

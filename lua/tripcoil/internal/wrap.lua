@@ -1,12 +1,12 @@
 -- Wrappers: a guarded function, with its fallback and its timeout.
 
-local admission = require("tripcoil.admission")
-local call = require("tripcoil.call")
-local check = require("tripcoil.check")
-local core = require("tripcoil.core")
-local outcome = require("tripcoil.outcome")
-local slots = require("tripcoil.slots")
-local timeout = require("tripcoil.timeout")
+local admission = require("tripcoil.internal.admission")
+local call = require("tripcoil.internal.call")
+local check = require("tripcoil.internal.check")
+local core = require("tripcoil.internal.core")
+local outcome = require("tripcoil.internal.outcome")
+local slots = require("tripcoil.internal.slots")
+local timeout = require("tripcoil.internal.timeout")
 
 local unpack = rawget(table, "unpack") or rawget(_G, "unpack")
 

@@ -1,14 +1,14 @@
 -- Pools: a breaker for each host of one service. The core picks among them.
 
-local breaker = require("tripcoil.breaker")
-local check = require("tripcoil.check")
-local core = require("tripcoil.core")
-local events = require("tripcoil.events")
-local permit = require("tripcoil.permit")
-local read_clock = require("tripcoil.clock")
-local request = require("tripcoil.request")
-local slots = require("tripcoil.slots")
-local store = require("tripcoil.store")
+local breaker = require("tripcoil.internal.breaker")
+local check = require("tripcoil.internal.check")
+local core = require("tripcoil.internal.core")
+local events = require("tripcoil.internal.events")
+local permit = require("tripcoil.internal.permit")
+local read_clock = require("tripcoil.internal.clock")
+local request = require("tripcoil.internal.request")
+local slots = require("tripcoil.internal.slots")
+local store = require("tripcoil.internal.store")
 
 --- Replaced whole, never changed, because a listener may set new hosts in the middle of a pick.
 ---@class tripcoil.Roster

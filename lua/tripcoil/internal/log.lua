@@ -1,6 +1,6 @@
 -- Writes to nginx's error log, or else to stderr.
 
-local core = require("tripcoil.core")
+local core = require("tripcoil.internal.core")
 
 local ngx = rawget(_G, "ngx")
 

@@ -4,14 +4,14 @@
 -- `recent`, and moves the members that are not closed to `spared`, so it looks at each member at
 -- most once for each use.
 
-local breaker = require("tripcoil.breaker")
-local check = require("tripcoil.check")
-local config = require("tripcoil.config")
-local core = require("tripcoil.core")
-local events = require("tripcoil.events")
-local log = require("tripcoil.log")
-local read_clock = require("tripcoil.clock")
-local store = require("tripcoil.store")
+local breaker = require("tripcoil.internal.breaker")
+local check = require("tripcoil.internal.check")
+local config = require("tripcoil.internal.config")
+local core = require("tripcoil.internal.core")
+local events = require("tripcoil.internal.events")
+local log = require("tripcoil.internal.log")
+local read_clock = require("tripcoil.internal.clock")
+local store = require("tripcoil.internal.store")
 
 ---@class tripcoil.Node
 ---@field key string

@@ -1,8 +1,8 @@
 -- Tells listeners and the log what the core did.
 
-local check = require("tripcoil.check")
-local core = require("tripcoil.core")
-local log = require("tripcoil.log")
+local check = require("tripcoil.internal.check")
+local core = require("tripcoil.internal.core")
+local log = require("tripcoil.internal.log")
 
 local has = core.has
 

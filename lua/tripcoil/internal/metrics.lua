@@ -1,10 +1,10 @@
 -- Prometheus text for this Lua state's breakers, and for all the others in its stores.
 
-local breaker = require("tripcoil.breaker")
-local check = require("tripcoil.check")
-local core = require("tripcoil.core")
-local read_clock = require("tripcoil.clock")
-local store = require("tripcoil.store")
+local breaker = require("tripcoil.internal.breaker")
+local check = require("tripcoil.internal.check")
+local core = require("tripcoil.internal.core")
+local read_clock = require("tripcoil.internal.clock")
+local store = require("tripcoil.internal.store")
 
 ---@return string
 return function()
