@@ -41,6 +41,7 @@ typedef enum {
     TYPE_ROTATION,
     TYPE_LOAN,
     TYPE_READY,
+    TYPE_EXIT,
     TYPES
 } TypeId;
 
@@ -68,6 +69,22 @@ typedef enum {
     IMPORTS
 } ImportId;
 
+typedef struct Permit Permit;
+
+/* Owns a permit, or has NULL: see statement.c. Without the GIL, threads are spread over many. */
+#ifdef Py_GIL_DISABLED
+enum { SEATS = 64 };
+typedef struct {
+    char apart[120]; /* from other threads' cache lines */
+    _Atomic(Permit *) permit;
+} Seat;
+#else
+enum { SEATS = 1 };
+typedef struct {
+    Permit *permit;
+} Seat;
+#endif
+
 typedef struct {
     PyTypeObject *types[TYPES];
     PyObject *imports[IMPORTS];
@@ -76,6 +93,7 @@ typedef struct {
     PyObject *loans;    /* a context variable: a tuple of the probes lent to this context */
     void *spare_permit; /* the memory of the last one freed; used only under the GIL */
     atomic_size_t lent; /* while 0, no call needs to read `loans` */
+    Seat seats[SEATS];
 } Module;
 
 void object_share(PyObject *object);
@@ -117,9 +135,7 @@ void objects_clear(Objects *objects);
 
 /* ---- breaker.c ---------------------------------------------------------------------------- */
 
-typedef struct Permit Permit;
-
-/* The `with` blocks that are running on a breaker. Guarded by the breaker's critical section. */
+/* The running blocks that were entered by hand. Guarded by the breaker's critical section. */
 typedef struct {
     Permit **buckets; /* `size` chains by frame, then `size` chains by context */
     size_t size;
@@ -236,9 +252,18 @@ int loan_covers(Breaker *breaker);
 
 typedef enum { BY_FRAME, BY_CONTEXT, INDEXES } BlockIndex;
 
+/* An instruction that is running. The frame is only ever compared. */
+typedef struct {
+    const void *frame;
+    int offset;
+} Site;
+
 struct Permit {
     PyObject base;
-    Breaker *breaker; /* fixed */
+    /* Fixed. */
+    Breaker *breaker;
+    vectorcallfunc exit; /* or NULL, unless it was looked up as the breaker's __exit__ */
+    Site site;           /* of that lookup */
 
     /* Guarded by the permit's critical section. */
     Call call;
@@ -264,16 +289,32 @@ extern PyType_Spec permit_spec;
 Permit *permit_new(Breaker *breaker, Call *call);
 Permit *permit_acquire(Breaker *breaker);
 
-/* Acquires a permit that is tracking and lent, as at the start of a block. */
+/* Makes a permit that holds no call yet. */
+Permit *permit_empty(Breaker *breaker);
+
+/* Admits a call on an empty permit, which is then tracking and lent, as at the start of a block.
+ * permit_begin takes both steps. */
+int permit_open(Permit *self);
 Permit *permit_begin(Breaker *breaker);
+
+/* Records a call that raised nothing. Takes no lock: no other thread may have the permit. */
+void permit_complete(Permit *self, tc_outcome outcome);
 
 /* The body of every __exit__: checks its arguments, and gives the exception or None, borrowed. */
 PyObject *exit_error(PyObject *const *args, Py_ssize_t count);
 bool permit_finish(Permit *self, PyObject *error);
+PyObject *permit_exit(Permit *self, PyObject *const *args, Py_ssize_t count);
 
-/* ---- blocks.c: `with breaker` ------------------------------------------------------------- */
+/* ---- statement.c: `with breaker` ---------------------------------------------------------- */
 
-PyObject *blocks_enter(Breaker *breaker, PyObject *unused);
+extern PyType_Spec exit_spec;
+
+int statement_install(const Module *module);
+PyObject *statement_enter(Breaker *breaker, PyObject *unused);
+
+/* ---- blocks.c: __enter__ and __exit__ by hand --------------------------------------------- */
+
+PyObject *blocks_enter(Breaker *breaker);
 PyObject *blocks_exit(Breaker *breaker, PyObject *const *args, Py_ssize_t count);
 
 /* Forgets the block of a permit that the caller holds, if it has one. */

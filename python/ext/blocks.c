@@ -1,6 +1,6 @@
-/* `with breaker`: finding at __exit__ the permit that __enter__ gave out.
+/* Blocks that are entered by hand: finding at __exit__ the permit that __enter__ gave out.
  *
- * A `with` statement enters and exits from one frame, even if it is a generator's and moves between
+ * A function may enter and exit from one frame, even if it is a generator's and moves between
  * threads. An ExitStack uses two frames, but one task or thread, and each of those has a
  * contextvars.Context of its own, under asyncio, trio and gevent alike. So the running blocks are
  * hashed by both, and an exit costs the same however many there are. A permit owns its two keys,
@@ -71,7 +71,7 @@ static PyObject *current_context(void)
     return thread->context;
 }
 
-PyObject *blocks_enter(Breaker *breaker, PyObject *Py_UNUSED(unused))
+PyObject *blocks_enter(Breaker *breaker)
 {
     PyObject *context = current_context();
     Permit *permit = context ? permit_begin(breaker) : NULL;

@@ -146,7 +146,7 @@ static PyObject *breaker_begin(Breaker *self, PyObject *Py_UNUSED(unused))
 
 static PyObject *breaker_aenter(Breaker *self, PyObject *unused)
 {
-    return ready_new(self->module, blocks_enter(self, unused));
+    return ready_new(self->module, statement_enter(self, unused));
 }
 
 static PyObject *breaker_aexit(Breaker *self, PyObject *const *args, Py_ssize_t count)
@@ -341,7 +341,7 @@ static PyMethodDef breaker_methods[] = {
      "on($self, /, event, listener)\n--\n\n"
      "Call the listener at each 'state', 'success', 'failure' or 'rejected' event.\n\n"
      "Returns a function that unsubscribes it."},
-    {"__enter__", METHOD(blocks_enter), METH_NOARGS, NULL},
+    {"__enter__", METHOD(statement_enter), METH_NOARGS, NULL},
     {"__exit__", METHOD(blocks_exit), METH_FASTCALL, NULL},
     {"__aenter__", METHOD(breaker_aenter), METH_NOARGS, NULL},
     {"__aexit__", METHOD(breaker_aexit), METH_FASTCALL, NULL},

@@ -4,7 +4,7 @@
 static PyType_Spec *const specs[TYPES] = {
     [TYPE_BREAKER] = &breaker_spec, [TYPE_PERMIT] = &permit_spec, [TYPE_GUARD] = &guard_spec,
     [TYPE_STORE] = &store_spec,     [TYPE_FAMILY] = &family_spec, [TYPE_ROTATION] = &rotation_spec,
-    [TYPE_LOAN] = &loan_spec,       [TYPE_READY] = &ready_spec,
+    [TYPE_LOAN] = &loan_spec,       [TYPE_READY] = &ready_spec,   [TYPE_EXIT] = &exit_spec,
 };
 
 /* None of these modules imports this one. */
@@ -81,7 +81,7 @@ static int add_types(PyObject *owner, Module *module)
         if (i < TYPE_LOAN && PyModule_AddType(owner, module->types[i]) < 0)
             return -1;
     }
-    return 0;
+    return statement_install(module);
 }
 
 static int load_imports(Module *module)
@@ -138,11 +138,26 @@ static int module_traverse(PyObject *owner, visitproc visit, void *arg)
     for (int i = 0; i < TC_STATES; i++)
         Py_VISIT(module->states[i]);
     Py_VISIT(module->loans);
+    for (int i = 0; i < SEATS; i++) {
+        Permit *seated = module->seats[i].permit;
+        Py_VISIT(seated);
+    }
     return 0;
 }
 
-/* There is no m_clear, so a breaker that is used late in shutdown finds the state whole. Types,
+/* The rest stays, so that a breaker that is used late in shutdown finds the state whole. Types,
  * classes and functions break every cycle through it by clearing themselves. */
+static int module_clear(PyObject *owner)
+{
+    Module *module = PyModule_GetState(owner);
+    for (int i = 0; i < SEATS; i++) {
+        Permit *seated = module->seats[i].permit;
+        module->seats[i].permit = NULL;
+        Py_XDECREF(seated);
+    }
+    return 0;
+}
+
 static void module_free(void *owner)
 {
     Module *module = PyModule_GetState(owner);
@@ -185,6 +200,7 @@ static PyModuleDef module_definition = {
     .m_methods = module_methods,
     .m_slots = module_slots,
     .m_traverse = module_traverse,
+    .m_clear = module_clear,
     .m_free = module_free,
 };
 

@@ -25,56 +25,64 @@ static void release(Module *module, Permit *self)
     object_free(self);
 }
 
-/* Holds no call yet, and is hidden from the collector until it does. */
-static inline Permit *blank(Breaker *breaker)
+Permit *permit_empty(Breaker *breaker)
 {
     Permit *self = allocate(breaker->module);
     if (!self)
         return NULL;
     self->breaker = (Breaker *)Py_NewRef(breaker);
+    self->exit = NULL;
     self->call.permit.flags = 0;
-    self->tracking = self->decided = self->settled = false;
+    self->call.shadowed = self->tracking = self->decided = self->settled = false;
     self->delay = 0;
     self->call.loan = self->error = NULL;
     self->index[BY_FRAME].key = self->index[BY_CONTEXT].key = NULL;
     self->index[BY_FRAME].link = NULL;
+    PyObject_GC_Track(self);
     return self;
 }
 
 Permit *permit_new(Breaker *breaker, Call *call)
 {
-    Permit *self = blank(breaker);
-    if (!self) {
+    Permit *self = permit_empty(breaker);
+    if (self)
+        self->call = *call;
+    else
         call_abandon(breaker, call);
-        return NULL;
-    }
-    self->call = *call;
-    PyObject_GC_Track(self);
     return self;
+}
+
+static inline int admit(Permit *self)
+{
+    PyObject *rejection;
+    int refused = call_admit(self->breaker, &self->call, &rejection);
+    if (UNLIKELY(refused > 0))
+        rejection_raise(rejection);
+    return refused ? -1 : 0;
 }
 
 Permit *permit_acquire(Breaker *breaker)
 {
-    Permit *self = blank(breaker);
-    if (!self)
-        return NULL;
-    PyObject *rejection;
-    int refused = call_admit(breaker, &self->call, &rejection);
-    if (UNLIKELY(refused)) {
-        Py_DECREF(self);
-        return refused < 0 ? NULL : (Permit *)rejection_raise(rejection);
-    }
-    PyObject_GC_Track(self);
+    Permit *self = permit_empty(breaker);
+    if (self && UNLIKELY(admit(self) < 0))
+        Py_CLEAR(self);
     return self;
+}
+
+int permit_open(Permit *self)
+{
+    if (UNLIKELY(admit(self) < 0))
+        return -1;
+    self->tracking = true;
+    if (UNLIKELY(self->call.permit.flags & TC_PERMIT_PROBE))
+        return loan_begin(self->breaker, &self->call);
+    return 0;
 }
 
 Permit *permit_begin(Breaker *breaker)
 {
-    Permit *self = permit_acquire(breaker);
-    if (!self)
-        return NULL;
-    self->tracking = true;
-    if (UNLIKELY(self->call.permit.flags & TC_PERMIT_PROBE) && loan_begin(breaker, &self->call) < 0)
+    Permit *self = permit_empty(breaker);
+    if (self && UNLIKELY(permit_open(self) < 0))
         Py_CLEAR(self);
     return self;
 }
@@ -97,6 +105,16 @@ static inline bool settle(Permit *self, tc_outcome outcome, PyObject *error)
                 self->error ? self->error : error);
     Py_CLEAR(self->error);
     return error && call_may_fall_back(&self->call, self->verdict, error);
+}
+
+void permit_complete(Permit *self, tc_outcome outcome)
+{
+    if (UNLIKELY(self->decided)) {
+        settle(self, outcome, NULL);
+        return;
+    }
+    self->decided = self->settled = true;
+    call_record(self->breaker, &self->call, outcome, 0, NULL);
 }
 
 static PyObject *decide(Permit *self, tc_outcome verdict, double delay, PyObject *error)
@@ -220,9 +238,10 @@ static PyObject *permit_unlend(Permit *self, PyObject *Py_UNUSED(unused))
     Py_RETURN_NONE;
 }
 
+/* For the shims, whose permits the user's code never sees. */
 static PyObject *permit_returned(Permit *self, PyObject *result)
 {
-    settle(self, outcome_of_result(self->breaker, result), NULL);
+    permit_complete(self, outcome_of_result(self->breaker, result));
     return Py_NewRef(result);
 }
 
@@ -245,7 +264,7 @@ static PyObject *permit_enter(Permit *self, PyObject *Py_UNUSED(unused))
     return status < 0 ? NULL : Py_NewRef(self);
 }
 
-static PyObject *permit_exit(Permit *self, PyObject *const *args, Py_ssize_t count)
+PyObject *permit_exit(Permit *self, PyObject *const *args, Py_ssize_t count)
 {
     PyObject *error = exit_error(args, count);
     if (!error)
@@ -269,6 +288,13 @@ static PyObject *permit_host(Permit *self, void *Py_UNUSED(closure))
     if (tc_breaker_settings(self->breaker->handle)->scope != TC_FOR_POOL || !self->breaker->key)
         return PyErr_Format(PyExc_AttributeError, "only a pool's permit has a host");
     return Py_NewRef(self->breaker->key);
+}
+
+static PyObject *permit_call(Permit *self, PyObject *args, PyObject *kwargs)
+{
+    if (!self->exit)
+        return PyErr_Format(PyExc_TypeError, "a permit is not callable");
+    return PyVectorcall_Call((PyObject *)self, args, kwargs);
 }
 
 static int permit_traverse(Permit *self, visitproc visit, void *arg)
@@ -323,10 +349,17 @@ static PyGetSetDef permit_getset[] = {
     {0},
 };
 
+static PyMemberDef permit_members[] = {
+    {"__vectorcalloffset__", T_PYSSIZET, offsetof(Permit, exit), READONLY, NULL},
+    {0},
+};
+
 /* No tp_clear: a cycle through a permit also runs through its breaker's blocks or listeners, or
  * through an exception, and those clear themselves. */
 static PyType_Slot permit_slots[] = {
     {Py_tp_doc, "One admitted call. Its first verdict stands; dropped, it counts as nothing."},
+    {Py_tp_call, permit_call},
+    {Py_tp_members, permit_members},
     {Py_tp_methods, permit_methods},
     {Py_tp_getset, permit_getset},
     {Py_tp_traverse, permit_traverse},
@@ -337,6 +370,6 @@ static PyType_Slot permit_slots[] = {
 PyType_Spec permit_spec = {
     .name = "tripcoil.Permit",
     .basicsize = sizeof(Permit),
-    .flags = INTERNAL_TYPE | Py_TPFLAGS_HAVE_GC,
+    .flags = INTERNAL_TYPE | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_HAVE_VECTORCALL,
     .slots = permit_slots,
 };

@@ -129,6 +129,7 @@ class Permit(_Block):
         """If this is a probe, calls in this context ride on it until `_unlend` or the record."""
 
     def _unlend(self) -> None: ...
+    __call__: object  # for the interpreter alone, to end a `with` statement
     def _returned(self, result: _R, /) -> _R:
         """Record now: the verdict, or else what is_failure says."""
 

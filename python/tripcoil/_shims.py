@@ -39,8 +39,8 @@ def for_coroutine(
             return permit._returned(
                 await (function(*args, **kwargs) if kwargs else function(*args))
             )
-        except BaseException as error:
-            permit._raised(error)
+        except BaseException:
+            permit._raised(sys.exception())
             raise
 
     async def wrapper(*args: Any, **kwargs: Any) -> Any:

@@ -145,3 +145,73 @@ def test_an_entry_that_is_never_awaited_holds_no_slot(make):
     breaker = make(max_concurrent=1)
     breaker.__aenter__()
     assert breaker.stats().in_flight == 0
+
+
+def test_a_stray_exit_never_ends_a_with_statement_of_its_own_thread(make, counts, caplog):
+    breaker = make()
+    stack = contextlib.ExitStack()
+    in_a_new_thread(stack.enter_context, breaker)
+    with breaker as call:
+        stack.close()
+        call.fail()
+    assert counts(breaker) == (0, 1, 0)
+    assert "did not enter it" in caplog.text
+
+
+def test_a_stray_exit_never_ends_an_async_with_statement(make, counts):
+    breaker = make()
+
+    async def main():
+        stack = contextlib.AsyncExitStack()
+        await asyncio.create_task(stack.enter_async_context(breaker))
+        async with breaker as call:
+            await stack.aclose()
+            call.fail()
+
+    asyncio.run(main())
+    assert counts(breaker) == (0, 1, 0)
+
+
+def test_a_with_statement_leaves_an_entry_by_hand_in_its_body_alone(make, counts):
+    breaker = make()
+    with breaker:
+        breaker.__enter__().fail()
+    assert counts(breaker) == (1, 0, 0)
+    breaker.__exit__(None, None, None)
+    assert counts(breaker) == (1, 1, 0)
+
+
+def test_a_saved_exit_method_belongs_to_no_block(make, counts):
+    breaker = make()
+    leave = breaker.__exit__
+    breaker.__enter__().fail()
+    breaker.__enter__().ignore()
+    leave(None, None, None)
+    assert counts(breaker) == (0, 0, 1)
+    with breaker:
+        leave(None, None, None)
+        assert counts(breaker) == (0, 1, 1)
+
+
+def test_an_exception_from_a_signal_handler_leaks_no_place(run_python):
+    program = """
+        import signal
+        from tripcoil import Breaker
+
+        breaker = Breaker(max_concurrent=1000)
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+
+        def work():
+            with breaker:
+                pass
+
+        for _ in range(200):
+            try:
+                signal.setitimer(signal.ITIMER_REAL, 0.0003)
+                while True:
+                    work()
+            except KeyboardInterrupt:
+                pass
+        print(breaker.stats().in_flight)
+    """
+    assert run_python(program) == "0"
