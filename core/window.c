@@ -99,7 +99,6 @@ bool tc_window_reshape(tc_breaker *breaker)
     if (value[TC_WINDOW_CALLS] > TC_SMALL_WINDOW && !reserve_large_ring(breaker))
         return false;
 
-    uint64_t control = atomic_load(&breaker->shared->control);
     /* Read first: once the shape is in place, others may record calls that belong in it. */
     bool unused = tc_window_position(breaker->shared) == 0;
     uint64_t old = atomic_exchange(&breaker->shared->shape, shape);
@@ -108,7 +107,8 @@ bool tc_window_reshape(tc_breaker *breaker)
     breaker->reshaped = old != 0;
     if (old == 0 && shape == DEFAULT_CALLS)
         return true;
-    /* If this loses to a transition, that one empties the window. */
+    /* Read after the exchange: if this loses to a transition, that one empties the new window. */
+    uint64_t control = atomic_load(&breaker->shared->control);
     tc_result unchanged = 0;
     if (tc_control_closed(control))
         tc_control_begin(breaker, control, tc_control_reason(control), TC_NOW, &unchanged);

@@ -21,7 +21,7 @@ static struct {
     tc_breaker *own; /* the test's handle, and without a store everyone's */
     unsigned threads, calls_each, failing;
     bool stopping; /* whether the first thread stops for good at some access */
-    uint64_t control;
+    uint64_t control, shape;
     struct {
         tc_breaker *handle;
         tc_result event; /* the transition that it was seen to make in its present call */
@@ -269,10 +269,42 @@ static void stalls_are_exact(void)
     REQUIRE(stats.value[TC_STAT_IN_FLIGHT] == hanging && stats.value[TC_STAT_STALLED] == hanging);
 }
 
+/* ---- A change of window ------------------------------------------------------------------- */
+
+static void watch_the_shape(unsigned thread)
+{
+    (void)thread;
+    if (world.own->shared->shape != world.shape) {
+        world.shape = world.own->shared->shape;
+        world.control = world.own->shared->control;
+    }
+}
+
+static void reshape_or_reset(unsigned thread)
+{
+    if (thread == 0)
+        join(thread);
+    else
+        tc_reset(world.own);
+}
+
+/* Or the period would go on with cells and hints that were made for the old shape. */
+static void a_new_shape_ends_the_period(void)
+{
+    if (!world.store)
+        world.store = scratch_store(2);
+    world.settings = settings_from(TC_FOR_BREAKER, (double[TC_SETTINGS]){[TC_WINDOW] = 5});
+    world.own = open_handle();
+    world.settings = settings_from(TC_FOR_BREAKER, (double[TC_SETTINGS]){[TC_WINDOW_CALLS] = 5});
+    scheduler_run(world.threads, reshape_or_reset, watch_the_shape);
+    REQUIRE(world.shape == 5 && world.own->shared->control != world.control);
+}
+
 static void run_case(void)
 {
     static void (*const scenes[])(void) = {limits_and_events_hold, limits_and_events_hold,
-                                           rate_is_exact, threshold_is_exact, stalls_are_exact};
+                                           rate_is_exact,          threshold_is_exact,
+                                           stalls_are_exact,       a_new_shape_ends_the_period};
     memset(&world, 0, sizeof world);
     scheduler_time = below(100000) * (int64_t)1000;
     world.store = one_in(4) ? scratch_store(2) : NULL;
