@@ -126,13 +126,16 @@ static bool equip(tc_breaker *breaker, tc_error *error)
         return tc_store_fail(breaker->store, "locked", error);
     if (breaker->failure_threshold)
         atomic_store(&breaker->shared->keeps_streak, true);
-    if (has_lane && tc_window_reshape(breaker))
+    /* A known name can wait for a lane, or a reload would fail while the old workers hold theirs.
+     */
+    bool may_start = has_lane || atomic_load(&breaker->slot->length) != 0;
+    if (may_start && tc_window_reshape(breaker))
         return true;
     char quoted[TC_QUOTED];
     return tc_fail(error, TC_ERROR_FULL,
                    "store %s is full: it has no room for the %s of %s; use a new file with a "
                    "larger capacity",
-                   breaker->store->quoted_path, has_lane ? "window" : "calls in flight",
+                   breaker->store->quoted_path, may_start ? "window" : "calls in flight",
                    tc_quote(quoted, sizeof quoted, breaker->name, breaker->name_length));
 }
 

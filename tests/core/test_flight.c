@@ -1,7 +1,9 @@
 /* Stalls and the bulkhead, in one process. */
+#define _GNU_SOURCE
 #include "support.h"
 
 #include <string.h>
+#include <unistd.h>
 
 static int left_hanging(const char *settings)
 {
@@ -102,17 +104,17 @@ TEST(a_breaker_that_does_not_count_them_reports_no_calls_in_flight)
     assert_int_equal(tc_stat_get(&stats, TC_STAT_FAILURES).type, TC_VALUE_INTEGER);
 }
 
-TEST(without_room_for_a_lane_a_new_handle_is_refused_and_an_old_one_warns_once)
+TEST(without_room_for_a_lane_a_new_name_is_refused_and_a_known_one_warns_once)
 {
     tc_store *store = open_store("store", TC_STORE_CREATE, "capacity=2");
     tc_breaker *first = breaker_in(store, "api", "max_concurrent=1");
     tc_breaker *attached = keep(tc_store_get(store, "api", 3, &error));
     for (int i = 1; i < 512; i++)
         breaker_in(store, "api", "max_concurrent=1");
-    assert_null(tc_breaker_new("api", 3, tc_breaker_settings(first), store, &error));
+    assert_null(tc_breaker_new("new", 3, tc_breaker_settings(first), store, &error));
     assert_int_equal(error.kind, TC_ERROR_FULL);
     assert_message("calls in flight");
-    assert_null(tc_breaker_new("big", 3, tc_breaker_settings(breaker_with("window_calls=5000")),
+    assert_null(tc_breaker_new("new", 3, tc_breaker_settings(breaker_with("window_calls=5000")),
                                store, &error));
     assert_message("window");
 
@@ -121,6 +123,21 @@ TEST(without_room_for_a_lane_a_new_handle_is_refused_and_an_old_one_warns_once)
         assert_int_equal(try_call(attached), 0);
     admitted(first);
     assert_int_equal(try_call(attached), TC_REJECTED_FULL);
+}
+
+TEST(a_reload_with_no_room_for_lanes_starts_and_takes_over_the_old_ones)
+{
+    tc_store *store = open_store("store", TC_STORE_CREATE, "capacity=2");
+    const tc_settings *settings = tc_breaker_settings(breaker_with("max_concurrent=1"));
+    tc_breaker *old = tc_breaker_new("api", 3, settings, store, &error);
+    for (int i = 1; i < 512; i++)
+        breaker_in(store, "other", "max_concurrent=1");
+    tc_breaker *reloaded = breaker_in(store, "api", "max_concurrent=1");
+    assert_int_equal(try_call(reloaded), TC_UNTRACKED);
+    tc_breaker_release(old);
+    usleep(51000); /* Searches for a lane are spaced out, by 50 ms at most. */
+    admitted(reloaded);
+    assert_int_equal(try_call(reloaded), TC_REJECTED_FULL);
 }
 
 int main(void)
@@ -132,7 +149,8 @@ int main(void)
         CASE(handles_share_one_bulkhead_and_a_dropped_one_frees_its_places),
         CASE(handles_share_stalls_each_by_its_own_slow_call),
         CASE(a_breaker_that_does_not_count_them_reports_no_calls_in_flight),
-        CASE(without_room_for_a_lane_a_new_handle_is_refused_and_an_old_one_warns_once),
+        CASE(without_room_for_a_lane_a_new_name_is_refused_and_a_known_one_warns_once),
+        CASE(a_reload_with_no_room_for_lanes_starts_and_takes_over_the_old_ones),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
