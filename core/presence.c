@@ -2,6 +2,7 @@
 #define _FILE_OFFSET_BITS 64
 #include "presence.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -50,7 +51,7 @@ static int lock_privately(const tc_store *store, struct flock *lock)
 #ifdef F_OFD_SETLK
     char path[32];
     snprintf(path, sizeof path, "/proc/self/fd/%d", store->fd);
-    int fd = open(path, O_RDWR | O_CLOEXEC);
+    int fd = tc_storefile_descriptor(path, O_RDWR);
     if (fd < 0 || fcntl(fd, F_OFD_SETLK, lock) == 0)
         return fd;
     close(fd);
@@ -64,12 +65,18 @@ uint64_t tc_presence_join(tc_breaker *breaker)
     if (ticket)
         return ticket;
     tc_store *store = breaker->store;
+    if (!tc_storefile_is_at(store, store->fd)) {
+        errno = EBADF;
+        return 0;
+    }
+    /* Each boot has tickets of its own, as a power cut may have saved lanes but not the counter. */
     do
-        ticket = atomic_fetch_add(&store->header->tickets, 1) % (UINT64_C(1) << TC_TICKET_BITS);
+        ticket = (atomic_fetch_add(&store->header->tickets, 1) + store->boot) %
+                 (UINT64_C(1) << TC_TICKET_BITS);
     while ((uint16_t)ticket == 0);
 
     /* A worker that may not open the file again takes a process lock on the descriptor that it
-     * inherited. It has no way to get another descriptor whose closing would drop that lock. */
+     * inherited. Closing another descriptor would drop that lock, so it needs to open none. */
     struct flock lock = lock_of(ticket, 1);
     int fd = lock_privately(store, &lock);
     if (fd < 0 && fcntl(store->fd, F_SETLK, &lock) != 0)
@@ -88,14 +95,15 @@ uint64_t tc_presence_join(tc_breaker *breaker)
 void tc_presence_leave(tc_store *store)
 {
     int fd = atomic_exchange(&store->lock_fd, -1);
-    if (fd >= 0)
+    if (tc_storefile_is_at(store, fd))
         close(fd);
     atomic_store(&store->ticket, 0);
 }
 
 static bool locked(const tc_store *store, struct flock lock)
 {
-    return store && (fcntl(store->fd, TEST_LOCK, &lock) != 0 || lock.l_type != F_UNLCK);
+    return store && (fcntl(store->fd, TEST_LOCK, &lock) != 0 || lock.l_type != F_UNLCK ||
+                     !tc_storefile_is_at(store, store->fd));
 }
 
 bool tc_presence_alive(const tc_breaker *breaker, uint64_t ticket)

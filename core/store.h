@@ -35,6 +35,14 @@ bool tc_storefile_open(tc_store *store, const char *path, tc_access access,
 /* Checks that the open file is still what tc_storefile_open found. */
 bool tc_storefile_recheck(const tc_store *store, tc_error *error);
 
+/* False once a descriptor of the file has been closed behind the store's back, as daemons do with
+ * all of theirs. Its number may then belong to another file. */
+bool tc_storefile_is_at(const tc_store *store, int fd);
+
+/* Opens close-on-exec, and never as a standard stream that happens to be closed: whatever the
+ * process then printed would overwrite the store. */
+int tc_storefile_descriptor(const char *path, int flags);
+
 void tc_storefile_close(tc_store *store);
 
 /* Reports errno as the reason why the store could not be `verb`, such as "opened". */

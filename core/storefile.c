@@ -103,10 +103,32 @@ static bool check(const tc_store *store, struct stat *status, tc_preamble *pream
     return check_preamble(store, preamble, status->st_size, error);
 }
 
+bool tc_storefile_is_at(const tc_store *store, int fd)
+{
+    struct stat status;
+    return fstat(fd, &status) == 0 && status.st_dev == store->device &&
+           status.st_ino == store->inode;
+}
+
+int tc_storefile_descriptor(const char *path, int flags)
+{
+    int fd = open(path, flags | O_CLOEXEC);
+    if (fd < 0 || fd > STDERR_FILENO)
+        return fd;
+    int moved = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    close(fd);
+    return moved;
+}
+
 bool tc_storefile_recheck(const tc_store *store, tc_error *error)
 {
     struct stat status;
     tc_preamble preamble;
+    if (!tc_storefile_is_at(store, store->fd))
+        return unfit(store,
+                     "was open when this process closed its descriptor; open it only after "
+                     "becoming a daemon",
+                     error);
     if (!check(store, &status, &preamble, error))
         return false;
     return (preamble.seed == store->seed && preamble.capacity == store->capacity) ||
@@ -248,13 +270,12 @@ bool tc_storefile_open(tc_store *store, const char *path, tc_access access,
     tc_quote(store->quoted_path, sizeof store->quoted_path, path, strlen(path));
     store->read_only = access == TC_STORE_VIEW;
     /* Without O_NONBLOCK, opening a FIFO would wait for a writer. */
-    int flags =
-        (store->read_only ? O_RDONLY : O_RDWR) | O_NOFOLLOW | O_CLOEXEC | O_NONBLOCK | O_NOCTTY;
-    store->fd = open(path, flags);
+    int flags = (store->read_only ? O_RDONLY : O_RDWR) | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY;
+    store->fd = tc_storefile_descriptor(path, flags);
     if (store->fd < 0 && errno == ENOENT && access == TC_STORE_CREATE && *path) {
         if (!create(store, path, settings, gid, error))
             return false;
-        store->fd = open(path, flags);
+        store->fd = tc_storefile_descriptor(path, flags);
     }
     if (store->fd < 0 && errno == ELOOP)
         return unfit(store, "is a symbolic link, which is not followed; give the file's own path",
@@ -270,5 +291,6 @@ bool tc_storefile_open(tc_store *store, const char *path, tc_access access,
 void tc_storefile_close(tc_store *store)
 {
     munmap(store->header, store->size);
-    close(store->fd);
+    if (tc_storefile_is_at(store, store->fd))
+        close(store->fd);
 }

@@ -12,7 +12,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-static int calls_made, failing_call;
+static int calls_made, calls_before_closing, failing_call;
 static bool locks_fail;
 
 #define WRAP(type, name, failure, parameters, arguments)                                           \
@@ -63,6 +63,7 @@ static bool use_everything(void)
     tc_pool *pool = hosts[1] ? tc_pool_new(hosts, 2, &settings, &error) : NULL;
     char *text = pool ? tc_metrics_text(hosts, NULL, 2, &length, &error) : NULL;
     bool done = text != NULL;
+    calls_before_closing = calls_made;
     free(text);
     tc_pool_free(pool);
     tc_breaker_release(hosts[0]);
@@ -84,8 +85,8 @@ TEST(each_failed_call_becomes_an_error_and_leaks_nothing)
     int descriptor = lowest_free_descriptor();
     calls_made = 0;
     assert_true(use_everything());
-    assert_true(calls_made >= 15);
-    for (failing_call = calls_made; failing_call > 0; failing_call--) {
+    assert_true(calls_before_closing >= 15);
+    for (failing_call = calls_before_closing; failing_call > 0; failing_call--) {
         calls_made = 0;
         error = (tc_error){0};
         assert_false(use_everything());

@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
@@ -194,6 +195,55 @@ TEST(a_process_out_of_descriptors_still_counts_its_calls)
     join(spawn(counts_with_no_descriptor_to_spare));
 }
 
+static bool log_with_no_standard_streams(void)
+{
+    tc_permit permit;
+    tc_settings settings;
+    parse_settings(&settings, TC_FOR_BREAKER, "max_concurrent=1");
+    for (int fd = 0; fd <= STDERR_FILENO; fd++)
+        close(fd);
+    tc_store *store = tc_store_open(path_of("store"), TC_STORE_CREATE, NULL, NULL, &error);
+    tc_admit(tc_breaker_new("api", 3, &settings, store, &error), &permit, now);
+    for (int fd = 0; fd <= STDERR_FILENO; fd++)
+        dprintf(fd, "a line for the log\n");
+    return true;
+}
+
+TEST(the_file_never_takes_the_place_of_a_closed_standard_stream)
+{
+    join(spawn(log_with_no_standard_streams));
+    open_store("store", TC_STORE_ATTACH, "");
+}
+
+enum { DESCRIPTORS = 64 };
+
+static bool become_a_daemon_and_call(void)
+{
+    int log = open(path_of("log"), O_RDWR | O_CREAT, 0600);
+    for (int fd = STDERR_FILENO + 1; fd < DESCRIPTORS; fd++)
+        dup2(log, fd);
+    tc_permit permit;
+    bool sound = tc_admit(breaker, &permit, now) == TC_REJECTED_FULL &&
+                 !tc_store_open(path_of("store"), TC_STORE_CREATE, NULL, NULL, &error) &&
+                 strstr(error.message, "closed its descriptor");
+    tc_breaker_release(breaker);
+    for (int fd = 0; fd < DESCRIPTORS; fd++)
+        sound = sound && fcntl(fd, F_GETFD) >= 0;
+    return sound;
+}
+
+TEST(a_process_that_reuses_the_descriptor_harms_neither_the_others_nor_its_new_file)
+{
+    tc_settings settings;
+    assert_true(parse_settings(&settings, TC_FOR_BREAKER, "max_concurrent=1"));
+    tc_store *store = tc_store_open(path_of("store"), TC_STORE_CREATE, NULL, NULL, &error);
+    breaker = keep(tc_breaker_new("api", 3, &settings, store, &error));
+    tc_store_release(store);
+    admitted(breaker);
+    join(spawn(become_a_daemon_and_call));
+    assert_near(stat_of(breaker, TC_STAT_IN_FLIGHT), 1);
+}
+
 static bool create_and_fail_once(void)
 {
     tc_settings small;
@@ -336,6 +386,8 @@ int main(void)
         CASE(thirty_two_creators_get_one_file_and_one_slot_even_if_their_turns_never_come),
         CASE(lifetime_counts_are_exact_over_four_processes_of_four_threads),
         CASE(kills_and_stops_at_random_points_leave_it_deciding_correctly),
+        CASE(the_file_never_takes_the_place_of_a_closed_standard_stream),
+        CASE(a_process_that_reuses_the_descriptor_harms_neither_the_others_nor_its_new_file),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,5 +1,6 @@
 /* Breakers that share a store. */
 #define _GNU_SOURCE
+#include "presence.h"
 #include "store.h"
 
 #include "support.h"
@@ -160,6 +161,17 @@ TEST(a_reboot_clears_timed_state_and_keeps_manual_states_and_counts)
     assert_int_equal(state_of(get(store, "open")), TC_OPEN);
 }
 
+TEST(calls_from_before_a_power_cut_do_not_pass_to_a_process_of_the_next_boot)
+{
+    tc_store *store = new_store("");
+    admitted(breaker_in(store, "api", "max_concurrent=1"));
+    tc_presence_leave(store);
+    store->header->tickets = 0; /* The lane reached the disk, and the header did not. */
+    store->boot += 2000;
+    breaker_in(store, "other", "max_concurrent=1");
+    assert_int_equal(try_call(breaker_in(store, "api", "max_concurrent=1")), 0);
+}
+
 TEST(a_claim_that_its_process_never_finished_is_finished_by_the_next)
 {
     char name[TC_NAME_MAX];
@@ -265,6 +277,7 @@ int main(void)
         CASE(torn_settings_give_way_to_the_older_copy),
         CASE(damaged_links_and_lengths_stay_in_bounds),
         CASE(a_version_1_file_opens_whole),
+        CASE(calls_from_before_a_power_cut_do_not_pass_to_a_process_of_the_next_boot),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
