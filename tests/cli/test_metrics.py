@@ -14,8 +14,9 @@ def test_every_breaker_in_the_file_is_reported(cli, make):
 def test_promtool_accepts_the_text_whatever_the_names(cli, make, awkward_names):
     for name in awkward_names:
         make(name, slow_call=1).trip()
-    text = cli("metrics", "store").stdout
-    check = subprocess.run(["promtool", "check", "metrics"], input=text.encode())
+    with cli.start("metrics", "store") as command:
+        check = subprocess.run(["promtool", "check", "metrics"], stdin=command.stdout)
+    assert command.returncode == 0
     assert check.returncode == 0
 
 

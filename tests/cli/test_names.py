@@ -1,11 +1,13 @@
 """Mistyped names, and names that a terminal or a parser could take for something else."""
 
 import json
+from pathlib import Path
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from tripcoil import Store
+from tripcoil._core import metrics_text
 
 
 def harmless(text):
@@ -76,23 +78,18 @@ def test_json_gives_names_back_exactly(cli, make, awkward_names):
     assert [status["name"] for status in json.loads(text)] == sorted(awkward_names)
 
 
-def test_metrics_spell_out_control_characters_and_keep_the_rest(cli, make, awkward_names):
-    for name in awkward_names:
-        make(name)
-    text = cli("metrics", "store", env={"PYTHONIOENCODING": "ascii"}).stdout
-    assert harmless(text)
+def test_metrics_give_names_back_exactly(cli, make, awkward_names):
+    breakers = [make(name) for name in awkward_names]
+    with open("metrics", "wb") as file:
+        cli("metrics", "store", env={"PYTHONIOENCODING": "ascii"}, stdout=file)
+    text = Path("metrics").read_bytes().decode()
+    assert text == metrics_text(breakers)
     labels = {
         sample.labels["breaker"]
         for family in text_string_to_metric_families(text)
         for sample in family.samples
     }
-    assert labels == {
-        r"\x1b[2J\x1b]0;title\x07",
-        "two\nlines\\x0d",
-        r"nul\x00\x7f\u009b",
-        r"\u202eright to left",
-        *awkward_names[4:],
-    }
+    assert labels == set(awkward_names)
 
 
 def test_a_name_that_the_locale_cannot_show_is_escaped(cli, make):

@@ -38,6 +38,12 @@ def test_output_that_cannot_be_written_is_an_error(cli, make):
     assert done.stderr == "tripcoil: No space left on device\n"
 
 
+@pytest.mark.parametrize("args", [*VIEWS, ["trip", "store", "payments"]])
+def test_standard_output_may_be_closed(cli, make, args):
+    make("payments")
+    assert cli(*args, preexec_fn=lambda: os.close(1)).stderr == ""
+
+
 def test_ctrl_c_ends_the_command_quietly(cli, make):
     for number in range(1000):
         make(f"host-{number}")
@@ -72,5 +78,5 @@ def test_a_missing_extra_is_named(make, tmp_path, args, extra):
     make("payments")
     done = without_packages(*(arg.replace("./", f"{tmp_path}/") for arg in args))
     assert done.returncode == 1
-    assert f"tripcoil[{extra}]" in done.stderr
+    assert f"pip install '.[{extra}]'" in done.stderr
     assert "Traceback" not in done.stderr

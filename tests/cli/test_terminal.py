@@ -1,4 +1,4 @@
-"""`top` and `status` on a pseudo-terminal."""
+"""`top`, `status` and `metrics` on a pseudo-terminal."""
 
 import os
 import select
@@ -115,4 +115,11 @@ def test_status_drops_the_lesser_columns_on_a_narrow_terminal(terminal, make):
     headings, row = terminal.expect("payments").splitlines()
     assert headings.split() == ["STATE", "PROBE-IN", "FAIL%", "NAME"]
     assert len(row + "payments") <= 40
+    terminal.finish()
+
+
+def test_metrics_spell_out_control_characters_on_a_terminal(terminal, make):
+    make("支払い\x1b[2J\r\x9b\u202e")
+    terminal.run("metrics", "store")
+    terminal.expect(r'{breaker="支払い\\x1b[2J\\x0d\\u009b\\u202e",state="closed"} 1')
     terminal.finish()

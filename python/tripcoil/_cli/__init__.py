@@ -13,6 +13,8 @@ _EXTRAS = {"rich": "top", "redis": "redis"}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if sys.stdout is None:  # the caller closed it
+        sys.stdout = io.StringIO()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
@@ -38,7 +40,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         if error.name not in _EXTRAS:
             raise
         extra = _EXTRAS[error.name]
-        complain(f"this needs the {error.name} package: pip install 'tripcoil[{extra}]'")
+        complain(
+            f"this needs the {error.name} package: pip install '.[{extra}]' in tripcoil's clone"
+        )
         return Exit.UNUSABLE
 
 

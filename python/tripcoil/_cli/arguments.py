@@ -79,7 +79,7 @@ def _build() -> ArgumentParser:
     command.add_argument("--json", action="store_true", help="an array, or with NAME one object")
 
     command = add("top", top.run, "watch a store's breakers live")
-    command.epilog = "Needs pip install 'tripcoil[top]'. The keys are shown on the screen."
+    command.epilog = "Needs rich: pip install '.[top]' in a clone. The keys are shown on screen."
     command.add_argument("file", metavar="FILE", help=_FILE_HELP)
     command.add_argument(
         "--interval",

@@ -15,8 +15,8 @@ def run(args: Namespace) -> int:
     breakers, damage = read_all(Store._view(args.file))
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # the format's, whatever the locale's
-    # Also into a pipe, which so often ends in a terminal.
-    print(re.sub(r"[^\n -~]", _spelt_out, metrics_text(breakers)), end="")
+    text = metrics_text(breakers)
+    print(re.sub(r"[^\n -~]", _spelt_out, text) if sys.stdout.isatty() else text, end="")
     for message in damage:
         complain(message)
     return Exit.UNUSABLE if damage else Exit.OK
