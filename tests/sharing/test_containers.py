@@ -1,0 +1,102 @@
+"""Processes in namespaces of their own, as containers are, and a disk that is really full."""
+
+import subprocess
+import sys
+from contextlib import ExitStack
+
+import pytest
+
+from tripcoil import Breaker, RejectedError
+
+UNSHARE = ["unshare", "--map-root-user", "--pid", "--kill-child", "--mount-proc"]
+
+WORKER = """
+import os, sys
+from tripcoil import Breaker, RejectedError
+
+breaker = Breaker("payments", store=sys.argv[1], max_concurrent=2, probe_timeout=3600)
+assert os.getpid() == 1
+permits = []
+for _ in sys.stdin:
+    try:
+        permits.append(breaker.acquire())
+        print("admitted", flush=True)
+    except RejectedError as error:
+        print(type(error).__name__, flush=True)
+"""
+
+ON_A_FULL_DISK = """
+import contextlib, errno, os, pathlib, pytest
+from tripcoil import Breaker, Store
+
+with pytest.raises(OSError, match='"large" cannot be created') as refusal:
+    Store("large")
+assert (refusal.value.errno, os.listdir()) == (errno.ENOSPC, [])
+
+store = Store("small", capacity=100)
+os.system("cp --sparse=always small sparse")
+with contextlib.suppress(OSError):
+    pathlib.Path("filler").write_bytes(bytes(2 << 20))
+assert os.statvfs(".").f_bavail == 0
+for number in range(100):
+    for _ in range(8):
+        Breaker(str(number), store=store, slow_call=1).call(int)
+assert store.get("99").stats().successes == 8
+
+with pytest.raises(OSError, match="cannot be given its disk space"):
+    Store("sparse")
+"""
+
+
+@pytest.fixture
+def container():
+    trial = subprocess.run([*UNSHARE, "true"], capture_output=True, text=True)
+    if trial.returncode:
+        pytest.skip(f"this host allows no namespaces: {trial.stderr}")
+    with ExitStack() as stack:
+
+        def start(code, *args, setup="true"):
+            shell = ["sh", "-c", f'{setup} && exec "$@"', "sh"]
+            command = [*UNSHARE, *shell, sys.executable, "-c", code, *args]
+            pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+            process = stack.enter_context(subprocess.Popen(command, text=True, **pipes))
+            stack.callback(process.kill)
+            return process
+
+        yield start
+
+
+@pytest.fixture(params=["true", "mount -t tmpfs none /proc"], ids=["proc", "no-proc"])
+def worker(request, container, store):
+    return lambda: container(WORKER, store, setup=request.param)
+
+
+def call(worker):
+    print(file=worker.stdin, flush=True)
+    return worker.stdout.readline().strip()
+
+
+def test_workers_with_one_pid_share_a_bulkhead_and_notice_a_death(worker, store, wait_until):
+    first, second = worker(), worker()
+    assert [call(first), call(second)] == ["admitted"] * 2
+    assert [call(first), call(second)] == ["BulkheadFullError"] * 2
+    outside = Breaker("payments", store=store, max_concurrent=2)
+    with pytest.raises(RejectedError):
+        outside.acquire()
+    first.kill()
+    wait_until(lambda: call(second) == "admitted")
+    assert (call(second), outside.stats().in_flight) == ("BulkheadFullError", 2)
+
+
+def test_a_probe_is_held_across_containers_until_its_own_dies(worker, store, wait_until):
+    Breaker("payments", store=store).trip(0)
+    first, second = worker(), worker()
+    assert [call(first), call(second)] == ["admitted", "CircuitOpenError"]
+    first.kill()
+    wait_until(lambda: call(second) == "admitted")
+
+
+def test_a_full_disk_is_an_error_at_open_and_harmless_afterwards(container, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    setup = "mkdir disk && mount -t tmpfs -o size=1m none disk && cd disk"
+    assert container(ON_A_FULL_DISK, setup=setup).wait(60) == 0
