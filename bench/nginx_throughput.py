@@ -6,6 +6,7 @@ locations in turn, a few hundredths of a second each, so that the machine's nois
 alike. A second unguarded location shows how much of it is left.
 """
 
+import math
 import statistics
 import subprocess
 import sys
@@ -15,7 +16,7 @@ sys.path.append(str(Path(__file__).resolve().parents[1]))
 
 from tests.nginx.harness import Nginx, configuration
 
-SECONDS = 30
+SECONDS, RUNS_MAX, MARGIN = 20, 3, 0.005
 TURNS = Path(__file__).with_name("wrk_turns.lua")
 KINDS = ("private", "shared")
 KEEP = "keepalive_requests 100000000;"
@@ -84,11 +85,29 @@ def ratio(rounds: list[Round], name: str, base: str) -> float:
     return statistics.median(rates[name] / rates[base] for rates in rounds)
 
 
+def margin(rounds: list[Round], name: str) -> float:
+    """Half the width of a 95% confidence interval for the median ratio to unguarded."""
+    ratios = sorted(rates[name] / rates["unguarded"] for rates in rounds)
+    middle, reach = len(ratios) // 2, math.isqrt(len(ratios))
+    return (ratios[middle + reach] - ratios[middle - reach]) / 2
+
+
+def steady_rounds(port: int, names: list[str]) -> list[Round]:
+    """Run until every ratio is known to within MARGIN, or RUNS_MAX times."""
+    rounds: list[Round] = []
+    for _ in range(RUNS_MAX):
+        rounds += run_rounds(port, names)
+        if all(margin(rounds, name) <= MARGIN for name in names):
+            break
+    return rounds
+
+
 def show(case: str, rounds: list[Round]) -> None:
     print(f"\nnginx, {case}: requests a second and ÷ unguarded, medians of {len(rounds)} rounds")
     for name in rounds[0]:
         rate = statistics.median(rates[name] for rates in rounds)
-        print(f"  {name:28}{rate:10.0f}{ratio(rounds, name, 'unguarded'):8.3f}", flush=True)
+        share = f"{ratio(rounds, name, 'unguarded'):.3f} ± {margin(rounds, name):.3f}"
+        print(f"  {name:28}{rate:10.0f}  {share}", flush=True)
 
 
 def measure(folder: Path) -> dict[str, list[float]]:
@@ -100,7 +119,7 @@ def measure(folder: Path) -> dict[str, list[float]]:
             server = KEEP + "".join(f"location = /{at} {{ {body} }}" for at, body in bodies.items())
             with Nginx(configuration(INIT % backend.port, server, upstream, workers=1)) as gateway:
                 try:
-                    rounds = run_rounds(gateway.port, list(bodies))
+                    rounds = steady_rounds(gateway.port, list(bodies))
                 finally:
                     (folder / "nginx.log").write_text(gateway.log())
             show(case, rounds)

@@ -10,7 +10,7 @@ ffi.cdef "int clock_gettime(int clock, long time[2]);"
 local CLOCK_MONOTONIC = 1
 
 -- A turn is timed only once the requests of the turn before have drained.
-local UNTIMED, TIMED = 128, 1024
+local UNTIMED, TIMED = 96, 512
 
 local time = ffi.new("long[2]")
 local texts, order, rates = {}, {}, {}
