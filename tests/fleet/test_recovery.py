@@ -5,6 +5,8 @@ import time
 
 import pytest
 
+from tripcoil import Pool
+
 
 @pytest.fixture
 def record(server):
@@ -136,12 +138,12 @@ def test_a_running_probe_keeps_the_lease_until_its_timeout(tripped, record):
     assert record()["holder"] == hosts[1].id
 
 
-def test_a_broken_host_with_heavy_traffic_cannot_keep_the_fleet_open(tripped, fleet):
+def test_a_broken_host_with_heavy_traffic_cannot_keep_the_fleet_open(tripped, fleet, record):
     hosts = tripped(2, cooldown=0.3)
     broken, quiet = hosts
     give_lease(hosts, broken)
     broken.call(fail=1)
-    hosts.until(lambda: fleet.status("api")["reason"] == "probe_failed")
+    hosts.until(lambda: record()["reason"] == "probe_failed")
 
     def failing():
         broken.call(fail=20)
@@ -215,3 +217,51 @@ def test_a_host_that_had_opened_alone_recovers_with_the_fleet(new_hosts, fleet):
     hosts[1].call(succeed=1)
     hosts.exchange()
     assert hosts.states == ["closed"] * 3
+
+
+def test_a_host_that_needs_fewer_probes_than_have_reported_closes_the_fleet(
+    tripped, new_hosts, record
+):
+    [old] = hosts = tripped(1, probes=5)
+    give_lease(hosts, old)
+    old.call(succeed=3)
+    hurry(hosts)
+    hosts += new_hosts(1, probes=2)
+    hosts.until(lambda: hosts[1].call(succeed=1) and record()["reason"] == "recovered")
+
+
+@pytest.mark.parametrize("trouble", ["no traffic", "failing", "hanging"])
+def test_a_pool_gets_to_probe_though_it_skips_an_open_host_without_rejecting(
+    new_hosts, fleet, trouble
+):
+    settings = {"cooldown": 0.05, "cooldown_factor": 1, "probe_timeout": 0.2}
+    hosts = new_hosts(4, "search[a]", **settings)
+    pools = [Pool("search", ["a", "b"], store=host.store, **settings) for host in hosts]
+    others = type(hosts)(hosts[:3])
+    for host in hosts:
+        host.agent._timing.grace, host.agent._timing.interval = 0.5, 0.1
+    fleet.trip("search[a]", 0)
+    others.until(lambda: "half_open" in others.states)
+    permits = []
+
+    def recovered():
+        pools[3].acquire().succeed()
+        for pool in pools[:3] if trouble != "no traffic" else []:
+            permits.append(pool.acquire())
+            if permits[-1].host == "b":
+                permits.pop().succeed()
+            elif trouble == "failing":
+                permits.pop().fail()
+        return fleet.status("search[a]")["reason"] == "recovered"
+
+    hosts.until(recovered)
+
+
+def test_a_host_that_is_alone_keeps_an_unused_lease(tripped, record):
+    [host] = hosts = tripped(1)
+    host.agent._timing.grace = 0.05
+    hosts.until(lambda: record().get("holder"))
+    for _ in range(20):
+        time.sleep(0.01)
+        host.exchange()
+        assert host.state == "half_open"

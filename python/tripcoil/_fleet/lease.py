@@ -4,8 +4,12 @@ Every host stays open but the holder of the lease, whose own core goes half-open
 verdict. Hosts claim a free lease after a delay that favours those with traffic whose probes have
 not failed. A host with traffic may ask for a lease that is held, and an idle holder hands it over,
 with the tally so far, after it has stopped admitting probes itself.
+
+Traffic shows as rejections, but a pool skips an open breaker without any, and so does a caller that
+looks at the state first. So a lease that goes unused is given up even if nobody asks for it.
 """
 
+import random
 from dataclasses import replace
 
 from tripcoil import Breaker, State, Stats
@@ -15,6 +19,8 @@ from tripcoil._fleet.timing import Timing
 _FAILED_HOSTS = 3
 _STEP_MAX = 255
 _TURNS_MAX = 9
+# The longest that a lease goes unused, in units of the grace: five minutes by default.
+_UNUSED_MAX = 150
 # No agent gives a longer lease, so one that ends later was written before Redis's clock went back.
 _LEASE_MAX_MS = 60_000
 
@@ -31,6 +37,9 @@ class Lease:
         self._opened: int | None = None
         self._idle_since = timing.now()
         self._running_since: int | None = None
+        # Both grow once this host has left the lease unused, so that the others get their turn.
+        self._unused_for = 1
+        self._stand_back_ms = 0.0
 
     def advance(self, breaker: Breaker, record: Record, now: int) -> Record | None:
         """The record that should replace this one, which has just been read."""
@@ -54,13 +63,14 @@ class Lease:
 
     def _delay(self, record: Record, now: int) -> float:
         failed_on = record.failed_on.split()
+        failure = failed_on.index(self._host) + 1 if self._host in failed_on else 0
         if self._traffic_at is None:
-            rank = 2 + len(failed_on)
-        elif self._host in failed_on:
-            rank = 2 + failed_on.index(self._host)
+            rank = 2 + len(failed_on) + failure
+        elif failure:
+            rank = 1 + failure
         else:
             rank = 0 if self._busy(now) else 1
-        return rank * 1500 * self._timing.interval
+        return rank * 1500 * self._timing.interval + self._stand_back_ms
 
     def _before(self, record: Record, other: str) -> bool:
         """Whether the other host's probes have failed, and this one's not, or longer ago."""
@@ -99,6 +109,12 @@ class Lease:
         if record.wanted_by and self._outstayed(breaker, record, now):
             breaker._fleet_order("open", self._timing.grace)
             return self._granted(replace(record, turns=record.turns + 1), record.wanted_by, now)
+        if not record.wanted_by and self._unused(breaker, now):
+            breaker._fleet_order("open", self._timing.grace)
+            self._unused_for = min(4 * self._unused_for, _UNUSED_MAX)
+            # At random, or two idle hosts whose exchanges fall early could pass it to and fro.
+            self._stand_back_ms = random.uniform(1500, 4500) * self._timing.pace
+            return replace(record, holder="", lease_until=now)
         if record.lease_until - now < self._timing.grace * 750:
             return self._granted(record, self._host, now)
         return None
@@ -111,18 +127,25 @@ class Lease:
         breaker._fleet_probe(record.probes_reported, record.probes_failed)
 
     def _outstayed(self, breaker: Breaker, record: Record, now: int) -> bool:
-        stats = breaker.stats()
-        if stats.state is not State.HALF_OPEN:
-            return False  # A verdict has just come in.
-        if self._running_since is not None:
-            return bool(now - self._running_since >= breaker.settings["probe_timeout"] * 1000)
         if self._traffic_at is None:
-            return True
+            return self._idle(breaker, now, 0)
         # Doubling, or a lease could for ever trail rare calls that go round the hosts in turn.
         patience = self._timing.grace / 2 * 2 ** min(record.turns, _TURNS_MAX)
         if self._before(record, record.wanted_by):
             patience = max(patience, breaker.settings["cooldown"])
-        return bool(now - self._idle_since >= patience * 1000)
+        return self._idle(breaker, now, patience)
+
+    def _unused(self, breaker: Breaker, now: int) -> bool:
+        graces = self._unused_for if self._traffic_at is None else _UNUSED_MAX
+        return self._timing.hosts > 1 and self._idle(breaker, now, graces * self._timing.grace)
+
+    def _idle(self, breaker: Breaker, now: int, seconds: float) -> bool:
+        """Whether a probe has hung, or none is running and none has reported for so long."""
+        if breaker.stats().state is not State.HALF_OPEN:
+            return False  # A verdict has just come in.
+        if self._running_since is not None:
+            return bool(now - self._running_since >= breaker.settings["probe_timeout"] * 1000)
+        return now - self._idle_since >= seconds * 1000
 
     def _reopened(self, breaker: Breaker, stats: Stats, record: Record, now: int) -> Record:
         step = min(record.step + 1, _STEP_MAX)
