@@ -94,6 +94,7 @@ def test_an_unknown_name_is_refused_and_creates_nothing(fleet, server, action):
         "redis://:hunter2/x@127.0.0.1:{port}",
         "redis://127.0.0.1:{port}#hunter2@127.0.0.1",
         "redis://127.0.0.1:{port}?hunter2=1",
+        "unix://:x/hunter2@/redis.sock",
     ],
 )
 def test_a_bad_url_is_refused_without_being_quoted(url, port):
@@ -117,3 +118,23 @@ def test_a_frozen_redis_is_an_error_and_not_a_hang(fleet, server):
     server.freeze()
     with pytest.raises(FleetError):
         fleet.names()
+
+
+def test_a_url_is_followed_to_the_new_primary_after_a_failover(new_server, tmp_path, until):
+    sockets = [tmp_path / name for name in ("old", "new")]
+    old, new = (new_server("--unixsocket", str(path)) for path in sockets)
+    endpoint = tmp_path / "primary"
+    until(lambda: all(path.exists() for path in sockets))
+    endpoint.symlink_to(sockets[0])
+    fleet = Fleet(f"unix://{endpoint}", "default")
+    for server in (old, new):
+        server.admin.set("tripcoil:1:{default}:state:api", '{"epoch":1,"reason":"reset"}')
+    fleet.disable("api")
+
+    old.admin.replicaof("127.0.0.1", new.port)
+    endpoint.unlink()
+    endpoint.symlink_to(sockets[1])
+    with pytest.raises(FleetError):
+        fleet.force_open("api")
+    fleet.force_open("api")
+    assert Fleet(new.url, "default").status("api")["state"] == "forced_open"

@@ -198,6 +198,20 @@ def test_a_wrong_password_is_reported_without_it(serve, new_server, until, warni
     assert "hunter2" not in warning
 
 
+def test_a_password_in_an_error_that_describes_a_client_is_left_out(serve, server, until, warnings):
+    class Sentinel(redis.ConnectionPool):
+        """Words its error as redis-py 6 does for a sentinel, which has a password of its own."""
+
+        def get_connection(self, *arguments, **options):
+            raise redis.ConnectionError("No master found : <Connection(db=0,password=hun,ter2)>")
+
+    serve(redis.Redis(connection_pool=Sentinel(host="127.0.0.1", port=server.port)))
+    [warning] = until(warnings)
+    assert "No master found" in warning
+    assert "hun" not in warning
+    assert "ter2" not in warning
+
+
 def run_program(server, tmp_path, source):
     start = f"""
         import os, signal, time, redis, tripcoil

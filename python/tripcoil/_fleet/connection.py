@@ -1,6 +1,7 @@
 """Running a script in Redis within a time limit, whatever the client's own timeouts and retries."""
 
 import hashlib
+import re
 import threading
 import time
 from collections.abc import Sequence
@@ -10,7 +11,7 @@ from urllib.parse import urlsplit
 
 from redis import Redis, RedisCluster
 from redis.client import NEVER_DECODE
-from redis.exceptions import NoScriptError, ResponseError
+from redis.exceptions import NoScriptError, ReadOnlyError, ResponseError
 
 from tripcoil._core import quote
 
@@ -21,6 +22,10 @@ _BAD_URL = (
     "the Redis URL must look like redis://HOST:PORT, rediss://USER:PASSWORD@HOST:PORT/DB or "
     "unix://PATH, with a password percent-encoded and only options that redis-py knows"
 )
+
+# A server that does not know AUTH or HELLO repeats their arguments, perhaps cut short, and some
+# releases of redis-py describe a sentinel's client with its password.
+_SECRETS = re.compile(r"(, with args beginning with|,?password=).*", re.DOTALL)
 
 
 class FleetError(Exception):
@@ -43,9 +48,11 @@ class Address:
             parts = urlsplit(url)
             self.server = self._open(Redis)
             self.server.connection_pool.make_connection()
-            # After an unescaped "/", "?" or "#", part of a password would pass for the host.
-            stray = "@" in parts.path + parts.query + parts.fragment
-            sound = parts.path if parts.scheme == "unix" else parts.hostname and not stray
+            # After an unescaped "/", "?" or "#", part of a password would pass for the address.
+            if parts.scheme == "unix":
+                sound = bool(parts.path) and not parts.netloc.rpartition("@")[2]
+            else:
+                sound = bool(parts.hostname) and "@" not in "".join(parts[2:])
         except Exception:
             sound = False  # The parser's own message may quote the password.
         if not sound:
@@ -67,9 +74,18 @@ class Address:
         assert self._client is not None
         return self._client
 
+    def reconnect(self) -> None:
+        """After a failover the address leads elsewhere, but the old primary keeps its clients."""
+        self.server.connection_pool.disconnect()
+
 
 Client = Redis | RedisCluster | Address
 _Request = tuple[Script, Sequence[str], Sequence[str | bytes | int]]
+
+
+def _is_from_replica(error: Exception) -> bool:
+    """Before Redis 7, a script's error comes wrapped in one of the general kind."""
+    return isinstance(error, ReadOnlyError) or "READONLY" in str(error)
 
 
 class _Worker:
@@ -89,6 +105,8 @@ class _Worker:
                     reply = self._evaluate(*request)
                 except Exception as error:
                     reply = FleetError(f"Redis failed: {self._describe(error)}")
+                    if isinstance(self._client, Address) and _is_from_replica(error):
+                        self._client.reconnect()
             self.replies.put(reply)
 
     def _evaluate(
@@ -104,8 +122,7 @@ class _Worker:
 
     def _describe(self, error: Exception) -> str:
         client: Any = self._client.server if isinstance(self._client, Address) else self._client
-        # A server that does not know AUTH or HELLO repeats their arguments, perhaps cut short.
-        text = str(error).partition(", with args beginning with")[0] or type(error).__name__
+        text = _SECRETS.sub("", str(error)) or type(error).__name__
         if password := client.get_connection_kwargs().get("password"):
             secret = password.decode(errors="replace") if isinstance(password, bytes) else password
             text = text.replace(secret, "***")
