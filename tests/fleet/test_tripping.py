@@ -188,6 +188,19 @@ def test_two_agents_on_one_store_count_once_and_take_over(new_hosts, fleet, serv
     assert fleet.status("api")["calls_in_window"] == 17
 
 
+def test_an_agent_that_was_stopped_leaves_the_counts_to_its_successor(new_hosts, fleet):
+    [host] = new_hosts(1, window=30)
+    host.agent._timing.grace = 0.02
+    host.exchange()
+    time.sleep(0.05)
+    successor = host.new_agent()
+    host.exchange(successor)
+    host.call(succeed=3)
+    host.exchange()
+    host.exchange(successor)
+    assert fleet.status("api")["calls_in_window"] == 3
+
+
 def traffic(server, action):
     before = server.admin.info("stats")
     action()

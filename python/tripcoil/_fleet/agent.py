@@ -52,7 +52,8 @@ class Agent:
             self._members[name] = member
 
     def _exchange(self) -> None:
-        if not self._claimed_until:
+        # Counts that are taken under a claim that has lapsed may have nowhere to go.
+        if self._timing.now() >= self._claimed_until:
             if not self._trade([]):
                 return
             self._note_gap()
