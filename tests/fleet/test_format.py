@@ -115,8 +115,10 @@ def test_a_redis_restored_to_an_earlier_time_is_read_again(new_hosts, fleet, ser
 
 def test_rows_of_hosts_that_are_long_gone_are_dropped(new_hosts, server):
     server.admin.hset(PREFIX + "window:api", mapping={f"{i:016x}": "0 1" for i in range(50)})
-    hosts = new_hosts(1)
-    assert sorted(server.admin.hkeys(PREFIX + "window:api")) == [b"#shape", hosts[0].id.encode()]
+    server.admin.hset(PREFIX + "window:api", "#added_later", "kept")
+    [host] = new_hosts(1)
+    fields = sorted(server.admin.hkeys(PREFIX + "window:api"))
+    assert fields == [b"#added_later", b"#shape", host.id.encode()]
 
 
 @pytest.mark.parametrize("shape", [Shape(), Shape(window_calls=10_000), Shape(30_000, 0)])

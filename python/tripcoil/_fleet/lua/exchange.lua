@@ -35,7 +35,7 @@ local function drop_lost_hosts(window)
     return
   end
   for _, field in ipairs(redis.call("HKEYS", window)) do
-    if field ~= "#shape" and not redis.call("ZSCORE", hosts, field) then
+    if field:sub(1, 1) ~= "#" and not redis.call("ZSCORE", hosts, field) then
       redis.call("HDEL", window, field)
     end
   end
