@@ -11,6 +11,8 @@ import pytest
 
 from tripcoil import Breaker, Store
 
+from ..nginx.harness import Nginx, configuration
+
 ROOT = Path(__file__).parents[2]
 ROCKS = ROOT / "build" / "rocks"
 COMMAND = [sys.executable, "-m", "tripcoil"]
@@ -97,6 +99,55 @@ def test_lua_and_python_hosts_open_together_and_share_one_probe(
     until(lambda: call_from_lua("succeed") == "ok")
     until(lambda: [breaker.state for breaker in breakers] == ["closed"] * 3)
     assert [breaker.stats().successes for breaker in breakers] == [0, 0, 1]
+
+
+def gateway():
+    """Four workers in front of an upstream that fails while the file `broken` is in its folder."""
+    init = "store = tripcoil.store(STORE)"
+    server = """
+        log_by_lua_block { resty.record() }
+        location = /upstream { if (-f @FOLDER@/broken) { return 500; } return 200; }
+        location = /api {
+            access_by_lua_block {
+                api = api or tripcoil.new("api",
+                    { store = store, min_calls = 12, window = 300, cooldown = 300 })
+                local ok, _, retry_after = resty.admit(api)
+                if not ok then return resty.reject(retry_after) end
+            }
+            proxy_pass http://127.0.0.1:@PORT@/upstream;
+        }
+    """
+    return Nginx(configuration(init, server))
+
+
+def test_nginx_hosts_open_together_and_share_one_probe(agent, fleet, until):
+    with gateway() as first, gateway() as second, gateway() as third:
+        hosts = [first, second, third]
+
+        def answers():
+            return [host.get("/api").status for host in hosts]
+
+        for host in hosts:
+            (host.folder / "broken").touch()
+            agent(host.folder / "store")
+        assert answers() == [500] * 3
+        until(lambda: hosts_of(fleet) == 3)
+        first.reload()
+        assert [answers() for _ in range(3)] == [[500] * 3] * 3
+        breakers = [Store(host.folder / "store").get("api") for host in hosts]
+        until(lambda: [breaker.stats().reason for breaker in breakers] == ["fleet_trip"] * 3)
+        assert answers() == [503] * 3
+
+        for host in hosts:
+            (host.folder / "broken").unlink()
+        fleet.trip("api", 0.5)
+        until(lambda: second.get("/api").status == 200)
+        until(lambda: [breaker.state for breaker in breakers] == ["closed"] * 3)
+        assert [breaker.stats().successes for breaker in breakers] == [0, 1, 0]
+        assert answers() == [200] * 3
+
+        fleet.force_open("api")
+        until(lambda: answers() == [503] * 3)
 
 
 def test_a_killed_agent_leaves_the_host_to_itself_until_the_next(agent, fleet, until, tmp_path):
