@@ -9,7 +9,8 @@ from tripcoil import Breaker, State
 from tripcoil.fleet import Sync
 
 payments = Breaker("payments", window=30)
-sync = Sync(redis.Redis.from_url(os.environ["TRIPCOIL_REDIS_URL"])).start()
+client = redis.Redis.from_url(os.environ["TRIPCOIL_REDIS_URL"], socket_timeout=2)
+sync = Sync(client).start()
 
 while payments.state is State.CLOSED:
     time.sleep(0.1)
