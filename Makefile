@@ -7,9 +7,10 @@
 include make/setup.mk
 include $(filter-out make/setup.mk,$(wildcard make/*.mk))
 
-test: lint test-core test-python test-lua test-nginx test-cross test-proof sanitize coverage-core
+test: lint test-core test-python test-lua test-nginx test-cross test-example test-proof \
+	sanitize coverage-core
 
-lint: lint-core lint-python lint-lua lint-proof lint-rest
+lint: lint-core lint-python lint-lua lint-proof lint-bench lint-examples
 
 sanitize: sanitize-core sanitize-python sanitize-lua
 

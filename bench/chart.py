@@ -12,9 +12,9 @@ def draw(times: dict[str, float], path: Path) -> None:
     bars = [
         ("bare call", times["call bare"], grey),
         ("tripcoil", times["call private"], ours),
-        ("tripcoil, shared by a host", times["call shared"], ours),
+        ("tripcoil, in a store", times["call shared"], ours),
         ("empty decorator", times["call empty"], grey),
-        ("tripcoil, every rule on", times["everything private"], ours),
+        ("tripcoil, timed with stalls and bulkhead", times["everything private"], ours),
         *((peer, times[f"call {peer}"], theirs) for peer in PEERS),
     ]
     labels, values, colours = zip(*sorted(bars, key=lambda bar: -bar[1]), strict=True)

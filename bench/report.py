@@ -69,7 +69,12 @@ def python_rows(folder: Path, picture: Path) -> Iterator[Row]:
         "fastest peer's overhead ÷ ours",
         lambda k: overhead(fastest_peer("call")) / overhead(ns[f"call {k}"]),
     )
-    yield at_most(1.5, "every rule on ÷ empty decorator", lambda k: ns[f"everything {k}"] / empty)
+    yield at_most(
+        1.5,
+        "time window, `slow_call=1`, stalls, bulkhead ÷ empty decorator",
+        lambda k: ns[f"everything {k}"] / empty,
+    )
+    yield at_most(1.5, "the same with `slow_call=0.05`", lambda k: ns[f"precise clock {k}"] / empty)
     yield at_least(
         1, "fastest peer's `with` ÷ ours", lambda k: fastest_peer("with") / ns[f"with {k}"]
     )
@@ -100,8 +105,9 @@ def native_rows(folder: Path, core_program: Path) -> Iterator[Row]:
     yield Row(
         "core: shared ÷ private", True, 1.1, [core["shared default"] / core["private default"]]
     )
+    # The two should be equal, so the target leaves room for noise.
     found = core["find among 10000"] / core["find among 100"]
-    yield Row("finding a breaker among 10,000 ÷ among 100", True, 1, [round(found, 1)])
+    yield Row("finding a breaker among 10,000 ÷ among 100", True, 1.05, [found])
     yield at_most(1.5, "Lua 5.4 `call` ÷ `pcall` wrapper", lambda k: lua[k] / lua["pcall"])
     yield at_most(
         2,

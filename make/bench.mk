@@ -3,11 +3,10 @@
 PARTS ?= python native nginx
 CHART ?= docs/images/benchmark.png
 
-.PHONY: bench lint-rest
+.PHONY: bench bench-fleet lint-bench
 
 $(VENV)/.bench: bench/requirements.txt $(VENV)/.ready
-	@echo "Installing the Python packages of $< into $(VENV)"
-	$(VENV)/bin/pip install --quiet --requirement $<
+	@$(call install_requirements,$<)
 	@touch $@
 
 # The core goes in a shared library, as in the bindings: thread-local data costs more there.
@@ -23,7 +22,10 @@ bench: build-python build-lua $(VENV)/.bench build/bench/core_calls
 bench-on-%: build/pythons/%/bin/python
 	$(call with_python,$*) bench PARTS=python CHART=build/bench/chart-$*.png
 
-lint-rest: build-python $(VENV)/.bench
-	$(VENV)/bin/mypy bench examples
+bench-fleet: build-python
+	$(VENV)/bin/python bench/fleet_load.py
+
+lint-bench: build-python $(VENV)/.bench
+	$(VENV)/bin/mypy bench
 	clang-format --dry-run --Werror bench/*.c
 	clang-tidy --quiet bench/*.c -- $(CORE_CFLAGS)

@@ -15,4 +15,4 @@ demo: build-python build-lua
 	@$(ROCK_PATHS) $(VENV)/bin/python examples/demo/run.py
 
 test-cross: build-python build-lua
-	@$(ROCK_PATHS) $(VENV)/bin/pytest $(CROSS_SUITES)
+	@$(ROCK_PATHS) $(VENV)/bin/pytest -rfEs $(CROSS_SUITES)

@@ -2,13 +2,10 @@
 
 EXAMPLE := examples/slow_dependency
 
-.PHONY: example test-example
-
-test: test-example
+.PHONY: example test-example lint-examples
 
 $(VENV)/.example: $(EXAMPLE)/requirements.txt $(VENV)/.ready
-	@echo "Installing the Python packages of $< into $(VENV)"
-	$(VENV)/bin/pip install --quiet --requirement $<
+	@$(call install_requirements,$<)
 	@touch $@
 
 example: build-python $(VENV)/.example
@@ -16,3 +13,6 @@ example: build-python $(VENV)/.example
 
 test-example: build-python $(VENV)/.example
 	$(VENV)/bin/pytest tests/slow_dependency
+
+lint-examples: build-python $(VENV)/.example
+	$(VENV)/bin/mypy examples

@@ -1,21 +1,27 @@
-# The Python suites on every supported CPython, each from conda-forge.
+# The Python suites on every supported CPython, each from conda-forge. Needs micromamba.
 
 PYTHONS := 3.11 3.12 3.13 3.14 3.14t
 
 conda_package = $(if $(filter %t,$1),python-freethreading=$(1:t=),python=$1)
+conda_install = echo "Installing $1 into $2, with micromamba" && \
+	micromamba create --quiet --yes --prefix $(CURDIR)/$2 --override-channels --channel conda-forge $1
 
-.PHONY: test-all
+.PHONY: test-all lint-workflow
 
 .PRECIOUS: build/pythons/%/bin/python
 build/pythons/%/bin/python:
-	@echo "Installing CPython $* into build/pythons/$*, with micromamba"
-	micromamba create --quiet --yes --prefix $(CURDIR)/build/pythons/$* --override-channels \
-		--channel conda-forge $(call conda_package,$*)
+	@$(call conda_install,$(call conda_package,$*),build/pythons/$*)
+
+build/actionlint/bin/actionlint:
+	@$(call conda_install,actionlint,build/actionlint)
+
+lint-workflow: build/actionlint/bin/actionlint
+	$< .github/workflows/*.yml
 
 # Runs make again with one of them in place of the system's.
 with_python = $(MAKE) PYTHON=build/pythons/$1/bin/python VENV=build/venv-$1
 
-test-all: $(PYTHONS:%=test-on-%)
+test-all: lint-workflow $(PYTHONS:%=test-on-%)
 
 test-on-%: build/pythons/%/bin/python
 	$(call with_python,$*) test-python test-cross

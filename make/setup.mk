@@ -1,21 +1,30 @@
 # The system packages and the virtual environment that the other targets depend on.
 
 PYTHON ?= /usr/bin/python3
-VENV ?= build/venv
 
-SYSTEM_PACKAGES := build-essential git pkg-config python3-dev python3-venv \
-	clang clang-format clang-tidy libclang-rt-dev libcmocka-dev spin \
-	luarocks lua5.4 liblua5.4-dev liblua5.1-0-dev luajit2 libluajit2-5.1-dev \
-	lua-busted lua-check lua-socket lua-cjson \
+SYSTEM_PACKAGES := build-essential python3-dev python3-venv \
+	luarocks lua5.4 liblua5.4-dev liblua5.1-0-dev luajit2 lua-socket
+
+# The demo needs no servers, linters or frameworks.
+ifeq ($(MAKECMDGOALS),demo)
+VENV ?= build/venv-demo
+else
+VENV ?= build/venv
+REQUIREMENTS := tests/requirements.txt
+SYSTEM_PACKAGES += git pkg-config clang clang-format clang-tidy libclang-rt-dev libcmocka-dev spin \
+	libluajit2-5.1-dev lua-busted lua-check lua-cjson \
 	nginx libnginx-mod-http-lua lua-resty-core lua-nginx-redis redis-server prometheus wrk
+endif
+
+install_requirements = echo "Installing the Python packages of $1 into $(VENV)" && \
+	$(VENV)/bin/pip install --quiet --requirement $1
 
 .PHONY: system-packages
 
 system-packages:
 	@sh make/install-packages $(SYSTEM_PACKAGES)
 
-$(VENV)/.ready: tests/requirements.txt | system-packages
-	@echo "Installing the Python packages of $< into $(VENV)"
+$(VENV)/.ready: $(REQUIREMENTS) | system-packages
 	$(PYTHON) -m venv $(VENV)
-	$(VENV)/bin/pip install --quiet --requirement $<
+	@$(if $(REQUIREMENTS),$(call install_requirements,$(REQUIREMENTS)))
 	@touch $@

@@ -26,10 +26,8 @@ GUARDS: dict[str, Callable[[Charge], Charge]] = {
     "no breaker": lambda charge: charge,
     # It learns of a call when the call ends, which takes PAYMENT_TIMEOUT.
     "circuitbreaker": circuitbreaker.circuit(failure_threshold=5, recovery_timeout=COOLDOWN),
-    # It opens on calls that are still running, and never lends payments more than 20 threads.
-    "tripcoil": tripcoil.Breaker(
-        "payments", slow_call=0.5, stall_threshold=5, max_concurrent=20, cooldown=COOLDOWN
-    ),
+    # It opens on calls that are still running.
+    "tripcoil": tripcoil.Breaker("payments", slow_call=0.5, stall_threshold=5, cooldown=COOLDOWN),
 }
 
 
