@@ -66,6 +66,7 @@ typedef enum {
     PY_REDUCE_BREAKER,
     PY_TIMEDELTA,
     PY_ABSPATH,
+    PY_IS_ASYNC,
     IMPORTS
 } ImportId;
 
@@ -126,6 +127,9 @@ int settings_parse(const Module *module, tc_scope scope, PyObject *keywords, tc_
 PyObject *settings_as_dict(const tc_settings *settings, const Objects *objects);
 int setting_seconds(const Module *module, tc_setting setting, PyObject *value, double *seconds);
 int setting_refuse(const Module *module, tc_setting setting, PyObject *value);
+
+/* Refuses an async function, whose coroutine would be taken for a true answer. */
+int setting_check_sync(const Module *module, tc_setting setting, PyObject *function);
 PyObject *value_as_object(tc_value value);
 const char *name_as_text(const Module *module, PyObject *name, size_t *length);
 

@@ -6,7 +6,7 @@ static int flatten_into(const Module *module, tc_setting setting, PyObject *filt
     /* Any other class is callable, but as a predicate it would match everything or raise. */
     bool is_class = PyType_Check(filter);
     if (is_class ? PyExceptionClass_Check(filter) : PyCallable_Check(filter))
-        return PyList_Append(list, filter);
+        return setting_check_sync(module, setting, filter) < 0 ? -1 : PyList_Append(list, filter);
     bool is_iterable = Py_TYPE(filter)->tp_iter || PySequence_Check(filter);
     if (is_class || !is_iterable || PyUnicode_Check(filter) || PyBytes_Check(filter))
         return setting_refuse(module, setting, filter);

@@ -31,6 +31,7 @@ static const struct {
     [PY_REDUCE_BREAKER] = {"tripcoil._live", "reduce_breaker"},
     [PY_TIMEDELTA] = {"datetime", "timedelta"},
     [PY_ABSPATH] = {"os.path", "abspath"},
+    [PY_IS_ASYNC] = {"inspect", "iscoroutinefunction"},
 };
 
 /* Without the GIL, threads that load one object fight over its reference count. This stops the

@@ -83,6 +83,17 @@ int setting_refuse(const Module *module, tc_setting setting, PyObject *value)
     return check(module, false, &error);
 }
 
+int setting_check_sync(const Module *module, tc_setting setting, PyObject *function)
+{
+    PyObject *answer = PyObject_CallOneArg(module->imports[PY_IS_ASYNC], function);
+    int status = answer == Py_False ? 0 : -1;
+    if (answer && status < 0)
+        PyErr_Format(PyExc_TypeError, "%s cannot be async, as nothing would await it: %.120R",
+                     tc_setting_name(setting), function);
+    Py_XDECREF(answer);
+    return status;
+}
+
 /* None gives -1. */
 int setting_seconds(const Module *module, tc_setting setting, PyObject *value, double *seconds)
 {
@@ -162,7 +173,7 @@ static PyObject *object_from(const Module *module, tc_setting setting, PyObject 
         return filter_flatten(module, setting, value);
     /* Calling an exception class would make every result a failure. */
     if (PyCallable_Check(value) && !PyExceptionClass_Check(value))
-        return Py_NewRef(value);
+        return setting_check_sync(module, setting, value) < 0 ? NULL : Py_NewRef(value);
     setting_refuse(module, setting, value);
     return NULL;
 }

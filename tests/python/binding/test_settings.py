@@ -1,3 +1,4 @@
+import asyncio
 import copy
 import pickle
 import re
@@ -28,6 +29,8 @@ from tripcoil import Breaker, State
         ({"errors": [OSError, [int]]}, TypeError, "not <class 'int'>"),
         ({"ignore": OSError()}, TypeError, "not OSError()"),
         ({"is_failure": OSError}, TypeError, "is_failure must be"),
+        ({"is_failure": asyncio.sleep}, TypeError, "is_failure cannot be async"),
+        ({"ignore": [OSError, asyncio.sleep]}, TypeError, "ignore cannot be async"),
         ({"clock": 5}, TypeError, "clock must be"),
         ({"store": 5}, TypeError, "store must be"),
         ({"store": "never", "clock": float}, ValueError, "clock cannot be used with store"),
