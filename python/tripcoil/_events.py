@@ -6,7 +6,7 @@ import inspect
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, overload
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, overload
 
 from tripcoil._stats import State
 
@@ -87,6 +87,13 @@ class Members:
     def on(self, event: str, listener: Listener) -> Unsubscribe:
         """Like `Breaker.on`, for every present and future member."""
         return self._family.listeners.subscribe(event, listener)
+
+    # As with a breaker, a copy of a client still calls the same dependencies.
+    def __copy__(self) -> Self:
+        return self
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
 
     def __repr__(self) -> str:
         return f"<tripcoil.{type(self).__name__} {self.name!r}>"

@@ -8,7 +8,7 @@ from unittest import mock
 
 import pytest
 
-from tripcoil import Breaker, State
+from tripcoil import Breaker, Group, Pool, State
 
 
 @pytest.mark.parametrize(
@@ -96,8 +96,9 @@ def test_settings_never_change():
         breaker.name = "other"
 
 
-def test_a_copy_of_a_client_keeps_its_breaker():
-    breaker = Breaker()
+@pytest.mark.parametrize("build", [Breaker, lambda: Group("g"), lambda: Pool("p", ["a"])])
+def test_a_copy_of_a_client_keeps_its_breaker(build):
+    breaker = build()
     assert copy.deepcopy({"breaker": breaker})["breaker"] is copy.copy(breaker) is breaker
 
 
