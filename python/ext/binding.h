@@ -147,6 +147,8 @@ typedef struct {
     uint64_t entered;
 } Blocks;
 
+typedef struct Lane Lane;
+
 typedef struct {
     PyObject base;
     /* Fixed. */
@@ -160,6 +162,8 @@ typedef struct {
 
     PyObject *weak_references;
     Blocks blocks;
+    Lane *lanes;    /* or NULL; fixed while the breaker can be reached */
+    uint64_t maker; /* the id of the thread that opened the lanes */
 } Breaker;
 
 extern PyType_Spec breaker_spec;
@@ -170,6 +174,32 @@ PyObject *breaker_wrap(PyObject *owner, tc_breaker *handle, const Objects *objec
 
 /* Gives TC_NOW, or what the user's clock says. `clock` may be NULL. */
 int clock_read(PyObject *clock, double *now);
+
+/* ---- parking.c ---------------------------------------------------------------------------- */
+
+enum { NO_LANE = -1 };
+
+#ifdef Py_GIL_DISABLED
+/* From parking_open on, only the cycle collector frees the breaker. */
+void parking_open(Breaker *breaker);
+void parking_close(Breaker *breaker);
+int parking_traverse(Breaker *breaker, visitproc visit, void *arg);
+
+/* Gives the thread's lane, or NO_LANE, which the next two do not take. */
+int parking_lane(const Breaker *breaker, const PyThreadState *thread);
+
+/* Gives a new permit its reference to the breaker. */
+void parking_take(Breaker *breaker, int lane);
+
+/* Steals a freed permit's references to the breaker and to its type. */
+void parking_leave(Breaker *breaker, int lane);
+#else
+#define parking_open(breaker) ((void)0)
+#define parking_close(breaker) ((void)0)
+#define parking_traverse(breaker, visit, arg) 0
+#define parking_lane(breaker, thread) NO_LANE
+#define parking_take(breaker, lane) Py_UNREACHABLE()
+#endif
 
 /* ---- fleet.c: methods of Breaker ---------------------------------------------------------- */
 
@@ -268,6 +298,7 @@ struct Permit {
     Breaker *breaker;
     vectorcallfunc exit; /* or NULL, unless it was looked up as the breaker's __exit__ */
     Site site;           /* of that lookup */
+    int lane;            /* see parking.c */
 
     /* Guarded by the permit's critical section. */
     Call call;
@@ -294,7 +325,7 @@ Permit *permit_new(Breaker *breaker, Call *call);
 Permit *permit_acquire(Breaker *breaker);
 
 /* Makes a permit that holds no call yet. */
-Permit *permit_empty(Breaker *breaker);
+Permit *permit_empty(Breaker *breaker, int lane);
 
 /* Admits a call on an empty permit, which is then tracking and lent, as at the start of a block.
  * permit_begin takes both steps. */

@@ -44,8 +44,10 @@ PyObject *breaker_wrap(PyObject *owner, tc_breaker *handle, const Objects *objec
     self->listeners[1] = Py_NewRef(family_listeners ? family_listeners : listeners);
     objects_copy(&self->objects, objects);
     /* A group must be able to free its members at once. */
-    if (!key)
+    if (!key) {
         object_share((PyObject *)self);
+        parking_open(self);
+    }
 
     if (tc_breaker_reshaped(handle))
         events_warn(self, tc_reshaped_warning);
@@ -295,6 +297,8 @@ static int breaker_traverse(Breaker *self, visitproc visit, void *arg)
     Py_VISIT(self->listeners[0]);
     Py_VISIT(self->listeners[1]);
     int status = objects_traverse(&self->objects, visit, arg);
+    if (!status)
+        status = parking_traverse(self, visit, arg);
     return status ? status : blocks_traverse(&self->blocks, visit, arg);
 }
 
@@ -302,6 +306,7 @@ static int breaker_traverse(Breaker *self, visitproc visit, void *arg)
 static int breaker_clear(Breaker *self)
 {
     blocks_clear(&self->blocks);
+    parking_close(self);
     return 0;
 }
 
@@ -309,7 +314,7 @@ static void breaker_dealloc(Breaker *self)
 {
     PyObject_GC_UnTrack(self);
     PyObject_ClearWeakRefs((PyObject *)self);
-    blocks_clear(&self->blocks);
+    breaker_clear(self);
     tc_breaker_release(self->handle);
     objects_clear(&self->objects);
     Py_DECREF(self->listeners[0]);

@@ -11,26 +11,39 @@ static Permit *allocate(Module *module)
     return (Permit *)PyObject_Init(spare, module->types[TYPE_PERMIT]);
 }
 
-static void release(Module *module, Permit *self)
+static void release(Permit *self)
 {
+    Breaker *breaker = self->breaker;
 #ifdef Py_GIL_DISABLED
-    (void)module;
-#else
-    if (!module->spare_permit) {
-        module->spare_permit = self;
-        Py_DECREF(Py_TYPE(self)); /* the module has its own reference */
+    int lane = self->lane;
+    if (lane != NO_LANE) {
+        PyObject_GC_Del(self);
+        parking_leave(breaker, lane);
         return;
     }
-#endif
     object_free(self);
+#else
+    if (breaker->module->spare_permit) {
+        object_free(self);
+    } else {
+        breaker->module->spare_permit = self;
+        Py_DECREF(Py_TYPE(self)); /* the module has its own reference */
+    }
+#endif
+    Py_DECREF(breaker);
 }
 
-Permit *permit_empty(Breaker *breaker)
+Permit *permit_empty(Breaker *breaker, int lane)
 {
     Permit *self = allocate(breaker->module);
     if (!self)
         return NULL;
-    self->breaker = (Breaker *)Py_NewRef(breaker);
+    if (lane == NO_LANE)
+        Py_INCREF(breaker);
+    else
+        parking_take(breaker, lane);
+    self->lane = lane;
+    self->breaker = breaker;
     self->exit = NULL;
     self->call.permit.flags = 0;
     self->call.shadowed = self->tracking = self->decided = self->settled = false;
@@ -44,7 +57,7 @@ Permit *permit_empty(Breaker *breaker)
 
 Permit *permit_new(Breaker *breaker, Call *call)
 {
-    Permit *self = permit_empty(breaker);
+    Permit *self = permit_empty(breaker, NO_LANE);
     if (self)
         self->call = *call;
     else
@@ -63,7 +76,7 @@ static inline int admit(Permit *self)
 
 Permit *permit_acquire(Breaker *breaker)
 {
-    Permit *self = permit_empty(breaker);
+    Permit *self = permit_empty(breaker, NO_LANE);
     if (self && UNLIKELY(admit(self) < 0))
         Py_CLEAR(self);
     return self;
@@ -81,7 +94,7 @@ int permit_open(Permit *self)
 
 Permit *permit_begin(Breaker *breaker)
 {
-    Permit *self = permit_empty(breaker);
+    Permit *self = permit_empty(breaker, NO_LANE);
     if (self && UNLIKELY(permit_open(self) < 0))
         Py_CLEAR(self);
     return self;
@@ -315,9 +328,7 @@ static void permit_dealloc(Permit *self)
     Py_XDECREF(self->error);
     Py_XDECREF(self->index[BY_FRAME].key);
     Py_XDECREF(self->index[BY_CONTEXT].key);
-    Breaker *breaker = self->breaker;
-    release(breaker->module, self);
-    Py_DECREF(breaker);
+    release(self);
 }
 
 static PyMethodDef permit_methods[] = {

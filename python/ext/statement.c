@@ -124,11 +124,11 @@ static PyObject *exit_bind(Exit *self, PyObject *instance, PyObject *owner)
     if (UNLIKELY(!instance || !Py_IS_TYPE(instance, PyDescr_TYPE(self->method))))
         return Py_TYPE(self->method)->tp_descr_get(self->method, instance, owner);
     Breaker *breaker = (Breaker *)instance;
-    Permit *permit = permit_empty(breaker);
+    const PyThreadState *thread = PyThreadState_Get();
+    Permit *permit = permit_empty(breaker, parking_lane(breaker, thread));
     if (!permit)
         return NULL;
     permit->exit = self->exit;
-    const PyThreadState *thread = PyThreadState_Get();
     permit->site = site_of(thread);
     Py_XDECREF(seat_swap(breaker->module, thread, (Permit *)Py_NewRef(permit)));
     return (PyObject *)permit;

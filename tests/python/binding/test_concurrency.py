@@ -1,14 +1,16 @@
 """Threads, forks and subinterpreters."""
 
 import contextlib
+import gc
 import sys
 import sysconfig
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tripcoil import Breaker, RejectedError
+from tripcoil import Breaker, Permit, RejectedError
 
 
 def together(count, function):
@@ -48,6 +50,28 @@ def test_threads_that_report_one_permit_record_it_once(counts):
     permits = [breaker.acquire() for _ in range(20_000)]
     together(4, lambda: [permit.succeed() for permit in permits])
     assert counts(breaker) == (20_000, 0, 0)
+
+
+def test_a_breaker_whose_blocks_ran_on_many_threads_is_freed_and_leaks_nothing(counts):
+    def use():
+        breaker = Breaker()
+
+        def work():
+            for _ in range(300):
+                with breaker, breaker:
+                    pass
+
+        together(80, work)
+        gc.collect()
+        assert counts(breaker) == (48_000, 0, 0)
+        return weakref.ref(breaker)
+
+    gc.collect()
+    before = sys.getrefcount(Permit)
+    reference = use()
+    gc.collect()
+    after = sys.getrefcount(Permit)
+    assert (reference(), after) == (None, before)
 
 
 def test_the_gil_is_left_as_the_build_has_it(run_python):
