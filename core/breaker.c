@@ -126,8 +126,7 @@ static bool equip(tc_breaker *breaker, tc_error *error)
         return tc_store_fail(breaker->store, "locked", error);
     if (breaker->failure_threshold)
         atomic_store(&breaker->shared->keeps_streak, true);
-    /* A known name can wait for a lane, or a reload would fail while the old workers hold theirs.
-     */
+    /* A known name may wait for a lane, or a reload would fail while old workers hold theirs. */
     bool may_start = has_lane || atomic_load(&breaker->slot->length) != 0;
     if (may_start && tc_window_reshape(breaker))
         return true;
