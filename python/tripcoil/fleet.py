@@ -9,8 +9,7 @@ import weakref
 from datetime import timedelta
 from typing import TYPE_CHECKING, Self
 
-from tripcoil import Store
-from tripcoil._fleet import DEFAULT_INTERVAL, DEFAULT_NAMESPACE
+from tripcoil import Store, _fleet
 from tripcoil._fleet import connection as _connection
 from tripcoil._fleet import keys as _keys
 from tripcoil._fleet import roster as _roster
@@ -37,8 +36,8 @@ class Sync:
         client: _connection.Client,
         *,
         store: Store | Path | None = None,
-        namespace: str = DEFAULT_NAMESPACE,
-        interval: Duration = DEFAULT_INTERVAL,
+        namespace: str = _fleet.DEFAULT_NAMESPACE,
+        interval: Duration = _fleet.DEFAULT_INTERVAL,
     ) -> None:
         if not isinstance(client, _connection.Client):
             # Only the type, as the value may be a URL with a password.
