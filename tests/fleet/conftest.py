@@ -67,6 +67,16 @@ class Server:
     def thaw(self):
         self.process.send_signal(signal.SIGCONT)
 
+    def flush(self):
+        self.admin.flushall()
+
+    def garble(self):
+        self.admin.mset(dict.fromkeys(self.admin.keys(), b"\xff"))
+
+    def restart(self):
+        self.kill()
+        self.start()
+
 
 class Host:
     """A store with one breaker, and the agent that serves it."""

@@ -116,16 +116,10 @@ def test_hosts_decide_alone_in_an_outage_and_then_rejoin(machines, server, fleet
     assert [machine.warnings() for machine in machines] == [1, 1]
 
 
-@pytest.mark.parametrize("fault", ["flushed", "restarted", "garbage"])
+@pytest.mark.parametrize("fault", ["flush", "garble", "restart"])
 def test_lost_keys_release_every_host_and_syncing_goes_on(machines, server, fleet, until, fault):
     impose(fleet, machines, until)
-    if fault == "flushed":
-        server.admin.flushall()
-    elif fault == "garbage":
-        server.admin.mset(dict.fromkeys(server.admin.keys(), b"\xff"))
-    else:
-        server.kill()
-        server.start()
+    getattr(server, fault)()
 
     since = time.monotonic()
     for machine in machines:

@@ -163,19 +163,13 @@ def test_an_outage_leaves_each_host_to_itself(serve, server, fleet, until, warni
     assert len(warnings()) == 1
 
 
-@pytest.mark.parametrize("harm", ["flush", "garbage", "restart"])
+@pytest.mark.parametrize("harm", ["flush", "garble", "restart"])
 def test_lost_keys_release_the_host_with_one_warning(serve, server, fleet, until, warnings, harm):
     [breaker] = serve(server.client(), cooldown=300)
     until(lambda: shows(fleet))
     fleet.force_open("api")
     until(lambda: breaker.state == "forced_open")
-    if harm == "flush":
-        server.admin.flushall()
-    elif harm == "garbage":
-        server.admin.mset(dict.fromkeys(server.admin.keys(), b"\xff"))
-    else:
-        server.kill()
-        server.start()
+    getattr(server, harm)()
     until(lambda: breaker.state == "closed" and shows(fleet, hosts=1))
     fleet.trip("api")
     until(lambda: breaker.state == "open")
