@@ -12,7 +12,7 @@ setup(
             depends=sorted(glob("core/*.h") + glob("python/ext/*.h")),
             include_dirs=["core"],
             libraries=["m"],
-            extra_compile_args=["-std=c11", "-pthread", "-fvisibility=hidden"],
+            extra_compile_args=["-std=c11", "-pthread", "-fvisibility=hidden", "-fno-plt"],
             extra_link_args=["-pthread"],
         )
     ]
