@@ -34,7 +34,7 @@ $(SANITIZED)/_core.so: $(VENV)/.ready $(PYTHON_C_SOURCES) $(PYTHON_C_HEADERS)
 	gcc $(PYTHON_CFLAGS) -O1 -g -shared -fPIC -fsanitize=address,undefined,float-cast-overflow \
 		-fno-sanitize-recover=all $(PYTHON_C_SOURCES) -lm -o $@
 
-# The interpreter does not free everything at exit, so leaks are left to test_leaks.py.
+# The interpreter does not free everything at exit, so leaks are left to test_memory.py.
 sanitize-python: $(SANITIZED)/_core.so build-python
 	rm -rf $(SANITIZED)/tripcoil
 	cp -r python/tripcoil $(SANITIZED)/tripcoil

@@ -32,9 +32,9 @@ class Pool(Members):
         self._replace(hosts, {})
 
     @property
-    def hosts(self) -> tuple[str, ...]:
+    def hosts(self) -> list[str]:
         """The hosts, in the order they were given."""
-        return tuple(self._current[0])
+        return list(self._current[0])
 
     def set_hosts(self, hosts: Iterable[str]) -> None:
         """Replace the hosts. Those that stay keep their state, and calls in flight go on."""

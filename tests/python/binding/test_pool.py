@@ -24,7 +24,7 @@ def serve(pool, calls, failing=""):
 def test_hosts_take_turns(make_pool):
     pool = make_pool()
     assert serve(pool, 6) in "abcabcab"
-    assert (pool.hosts, pool["b"].name, pool["b"].stats().successes) == (tuple("abc"), "api[b]", 2)
+    assert (pool.hosts, pool["b"].name, pool["b"].stats().successes) == (list("abc"), "api[b]", 2)
 
 
 def test_a_failing_host_is_ejected_and_returns(make_pool, clock):
