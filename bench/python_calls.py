@@ -67,9 +67,9 @@ def calling(function: Function) -> Case:
 
 def entering(manager: Callable[[], AbstractContextManager[Any]], *, fresh: bool = False) -> Case:
     """`fresh` is for a library whose context manager serves one block only."""
+    block = manager()
 
     def case(count: int) -> None:
-        block = manager()
         for _ in range(count):
             with manager() if fresh else block:
                 pass

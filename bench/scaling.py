@@ -14,18 +14,34 @@ import tripcoil
 ROUNDS = 11
 CALLS = 3_000_000
 
+Loop = Callable[[], None]
+
 
 def work(value: int) -> int:
     return value
 
 
-def loop(function: Callable[[int], int]) -> None:
-    for _ in range(CALLS):
-        function(1)
+def decorator(breaker: tripcoil.Breaker) -> Loop:
+    function = breaker(work)
+
+    def loop() -> None:
+        for _ in range(CALLS):
+            function(1)
+
+    return loop
 
 
-def throughput(worker: Any, count: int, function: Callable[[int], int]) -> float:
-    workers = [worker(target=loop, args=(function,)) for _ in range(count)]
+def block(breaker: tripcoil.Breaker) -> Loop:
+    def loop() -> None:
+        for _ in range(CALLS):
+            with breaker:
+                pass
+
+    return loop
+
+
+def throughput(worker: Any, count: int, loop: Loop) -> float:
+    workers = [worker(target=loop) for _ in range(count)]
     began = time.perf_counter()
     for each in workers:
         each.start()
@@ -34,17 +50,17 @@ def throughput(worker: Any, count: int, function: Callable[[int], int]) -> float
     return count * CALLS / (time.perf_counter() - began)
 
 
-def speedup(worker: Any, store: Path | None) -> float:
-    function = tripcoil.Breaker(name="scaling", store=store)(work)
+def speedup(worker: Any, loop: Loop) -> float:
     return statistics.median(
-        throughput(worker, 2, function) / throughput(worker, 1, function) for _ in range(ROUNDS)
+        throughput(worker, 2, loop) / throughput(worker, 1, loop) for _ in range(ROUNDS)
     )
 
 
 def measure(folder: Path) -> dict[str, list[float]]:
     """Threads are measured only where they can run at once. Processes need a store."""
-    store = folder / "scaling"
-    found = {"processes": [speedup(multiprocessing.get_context("fork").Process, store)]}
+    private, shared = (tripcoil.Breaker("scaling", store=s) for s in (None, folder / "scaling"))
+    found = {"processes": [speedup(multiprocessing.get_context("fork").Process, decorator(shared))]}
     if not getattr(sys, "_is_gil_enabled", lambda: True)():
-        found["threads"] = [speedup(threading.Thread, None), speedup(threading.Thread, store)]
+        for case, form in ("threads", decorator), ("threads in `with`", block):
+            found[case] = [speedup(threading.Thread, form(each)) for each in (private, shared)]
     return found
