@@ -1,9 +1,9 @@
 """nginx's throughput under wrk with a breaker, as a fraction of its throughput without one.
 
 One worker forwards to another nginx that answers two bytes at once, over kept connections and with
-no access log, so a breaker's share of a request is as large as it can be. One run of wrk takes the
-locations in turn, a few hundredths of a second each, so that the machine's noise falls on all
-alike. A second unguarded location shows how much of it is left.
+no access log, so a request does little but pass the breaker. wrk and the backend share the cores.
+One run of wrk takes the locations in turn, a few hundredths of a second each, so that the machine's
+noise falls on all alike. A second unguarded location shows how much of it is left.
 """
 
 import math
