@@ -1,6 +1,7 @@
 """Throughput of two threads or processes on one breaker, as a multiple of one's."""
 
 import multiprocessing
+import os
 import statistics
 import sys
 import threading
@@ -11,8 +12,8 @@ from typing import Any
 
 import tripcoil
 
-ROUNDS = 11
-CALLS = 3_000_000
+ROUNDS = 21
+CALLS = 2_000_000
 
 Loop = Callable[[], None]
 
@@ -40,8 +41,15 @@ def block(breaker: tripcoil.Breaker) -> Loop:
     return loop
 
 
+def pinned(cpu: int, loop: Loop) -> None:
+    """Or two short-lived workers may spend much of their time on one core."""
+    os.sched_setaffinity(0, {cpu})
+    loop()
+
+
 def throughput(worker: Any, count: int, loop: Loop) -> float:
-    workers = [worker(target=loop) for _ in range(count)]
+    cpus = sorted(os.sched_getaffinity(0))
+    workers = [worker(target=pinned, args=(cpus[i % len(cpus)], loop)) for i in range(count)]
     began = time.perf_counter()
     for each in workers:
         each.start()
