@@ -78,6 +78,9 @@ class Nginx:
         self.port = free_port()
         self.folder = Path(tempfile.mkdtemp(prefix="tripcoil-"))
         self.folder.chmod(0o755)
+        # Workers may load Lua files, and may not be allowed into the checkout.
+        shutil.copytree(ROCKS / "share/lua/5.1", self.folder / "rock")
+        shutil.copytree(ROCKS / "lib/lua/5.1", self.folder / "rock", dirs_exist_ok=True)
         self.process: subprocess.Popen[bytes]
         self.configure(conf)
 
@@ -100,8 +103,8 @@ class Nginx:
         )
         paths = f"""http {{
             access_log off; {temporary}
-            lua_package_path "{self.folder}/?.lua;{ROCKS}/share/lua/5.1/?.lua;;";
-            lua_package_cpath "{ROCKS}/lib/lua/5.1/?.so;;";"""
+            lua_package_path "{self.folder}/?.lua;{self.folder}/rock/?.lua;;";
+            lua_package_cpath "{self.folder}/rock/?.so;;";"""
         conf = conf.replace("\nhttp {", "\n" + paths, 1)
         conf = conf.replace("@PORT@", str(self.port)).replace("@FOLDER@", str(self.folder))
         (self.folder / "nginx.conf").write_text(conf)
