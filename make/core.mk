@@ -38,10 +38,16 @@ test-kills: build/core/plain/test_processes
 sanitize-core: $(CORE_TESTS:%=build/core/asan/%) build/core/tsan/test_threads
 	@$(call run_each,$^)
 
-coverage-core: $(CORE_TESTS:%=build/core/coverage/%) | $(VENV)/.ready
-	@find build/core/coverage -name '*.gcda' -delete
-	@($(call run_each,$^)) >build/core/coverage/log 2>&1 || { cat build/core/coverage/log; exit 1; }
-	$(VENV)/bin/gcovr build/core/coverage --filter core/ --txt-metric branch --fail-under-branch 95
+# The seeded schedules take the branches of a lost race, which real threads take only by luck.
+COVERAGE_FOLDERS := build/core/coverage build/proof/coverage
+
+coverage-core: $(CORE_TESTS:%=build/core/coverage/%) build/proof/coverage/test_schedules \
+		| $(VENV)/.ready
+	@find $(COVERAGE_FOLDERS) -name '*.gcda' -delete
+	@($(call run_each,$(filter build/core/%,$^))) >build/core/coverage/log 2>&1 || \
+		{ cat build/core/coverage/log; exit 1; }
+	@build/proof/coverage/test_schedules 5000
+	$(VENV)/bin/gcovr $(COVERAGE_FOLDERS) --filter core/ --txt-metric branch --fail-under-branch 95
 
 lint-core: | system-packages
 	clang-format --dry-run --Werror core/*.[ch] tests/core/*.[ch]

@@ -10,13 +10,14 @@ proof_cc_fuzz := $(core_cc_asan) -fsanitize=fuzzer-no-link
 # Turns each atomic access, and nothing else, into a call that tests/proof/scheduler.c receives.
 proof_cc_stepped := $(core_cc_tsan) \
 	$(foreach kind,memory-accesses func-entry-exit memintrinsics,-mllvm -tsan-instrument-$(kind)=0)
+proof_cc_coverage := gcc -O0 --coverage -fprofile-update=single -fsanitize=thread
 
 define proof_variant
 build/proof/$1/%.o: %.c $(CORE_HEADERS) $(PROOF_HEADERS) | system-packages
 	@mkdir -p $$(@D)
 	@$(proof_cc_$1) $(CORE_CFLAGS) -c $$< -o $$@
 endef
-$(foreach variant,plain asan fuzz stepped,$(eval $(call proof_variant,$(variant))))
+$(foreach variant,plain asan fuzz stepped coverage,$(eval $(call proof_variant,$(variant))))
 
 proof_core = $(addprefix build/proof/$1/,$(CORE_SOURCES:.c=.o))
 proof_files = $(addprefix build/proof/$1/tests/proof/,$(2:=.o))
@@ -25,9 +26,11 @@ build/proof/plain/test_reference build/proof/asan/test_reference: build/proof/%/
 		$(call proof_core,%) $(call proof_files,%,test_reference reference random scratch)
 	@$(proof_cc_$*) -pthread $^ -lm -o $@
 
-build/proof/test_schedules: $(call proof_core,stepped) \
+build/proof/test_schedules: $(call proof_core,stepped)
+build/proof/coverage/test_schedules: $(call proof_core,coverage) $(call proof_files,plain,gcc_hooks)
+build/proof/test_schedules build/proof/coverage/test_schedules: \
 		$(call proof_files,plain,test_schedules scheduler random scratch)
-	@$(proof_cc_plain) -pthread $^ -lm -Wl,--wrap=clock_gettime,--wrap=fsync -o $@
+	@gcc --coverage -pthread $^ -lm -Wl,--wrap=clock_gettime,--wrap=fsync -o $@
 
 proof_link_store := -Wl,--wrap=getentropy,--wrap=mmap64,--wrap=munmap
 
