@@ -426,7 +426,7 @@ bool tc_rides(const tc_breaker *inner, const tc_breaker *outer, const tc_permit 
 enum { TC_STATUS_MIN = 100, TC_STATUS_MAX = 999 };
 
 /* How HTTP statuses count, from the options `statuses` and `ignore_statuses`. Zeroed, it is the
- * default: 5xx and 429 fail, and the rest succeed. It may be copied. */
+ * default: 5xx fail, 429 counts as nothing, and the rest succeed. It may be copied. */
 typedef struct {
     bool own_failures; /* `statuses` was given, if only as an empty list: the binding sets this */
     uint8_t failing[TC_STATUS_MAX / 8 + 1], ignored[TC_STATUS_MAX / 8 + 1];
@@ -435,13 +435,17 @@ typedef struct {
 /* Adds one item of `statuses` (TC_FAILURE) or of `ignore_statuses` (TC_IGNORED), which wins. */
 bool tc_statuses_add(tc_statuses *statuses, tc_outcome outcome, double status, tc_error *error);
 
-/* Refuses the option `retry_after` if no status that fails can name a delay. */
+/* Refuses the option `retry_after` if it would obey no status. */
 bool tc_statuses_allow_retry_after(const tc_statuses *statuses, tc_error *error);
 
 /* What an answer counts as: TC_SUCCESS, TC_FAILURE or TC_IGNORED. NULL is the default. */
 tc_outcome tc_status_outcome(const tc_statuses *statuses, int status);
 
-/* Whether a Retry-After header on a failure with this status is one to obey. */
+/* Whether the option `retry_after` obeys this status's Retry-After. An answer that asks for a delay
+ * is then a failure with that delay, even a 429. Without one, tc_status_outcome decides. */
+bool tc_status_delay_is_obeyed(const tc_statuses *statuses, int status);
+
+/* Whether this status is one that may come with a Retry-After. */
 bool tc_status_names_delay(int status);
 
 /* The HTTP status that a gRPC code counts as: 503 for UNAVAILABLE, 504 for DEADLINE_EXCEEDED, 429

@@ -37,8 +37,8 @@ bool tc_statuses_add(tc_statuses *statuses, tc_outcome outcome, double status, t
 
 bool tc_statuses_allow_retry_after(const tc_statuses *statuses, tc_error *error)
 {
-    return tc_status_outcome(statuses, HTTP_TOO_MANY_REQUESTS) == TC_FAILURE ||
-           tc_status_outcome(statuses, HTTP_UNAVAILABLE) == TC_FAILURE ||
+    return tc_status_delay_is_obeyed(statuses, HTTP_TOO_MANY_REQUESTS) ||
+           tc_status_delay_is_obeyed(statuses, HTTP_UNAVAILABLE) ||
            tc_fail(error, TC_ERROR_VALUE,
                    "retry_after has no effect unless statuses has 429 or 503, and "
                    "ignore_statuses does not");
@@ -48,10 +48,17 @@ tc_outcome tc_status_outcome(const tc_statuses *statuses, int status)
 {
     if (statuses && has(statuses->ignored, status))
         return TC_IGNORED;
-    if (statuses && statuses->own_failures)
-        return has(statuses->failing, status) ? TC_FAILURE : TC_SUCCESS;
     bool server_error = status >= HTTP_INTERNAL_ERROR && status <= HTTP_LAST_SERVER_ERROR;
-    return server_error || status == HTTP_TOO_MANY_REQUESTS ? TC_FAILURE : TC_SUCCESS;
+    if (statuses && statuses->own_failures ? has(statuses->failing, status) : server_error)
+        return TC_FAILURE;
+    /* Throttling is about one caller's quota, and says nothing of the server either way. */
+    return status == HTTP_TOO_MANY_REQUESTS ? TC_IGNORED : TC_SUCCESS;
+}
+
+bool tc_status_delay_is_obeyed(const tc_statuses *statuses, int status)
+{
+    return tc_status_names_delay(status) && !has(statuses->ignored, status) &&
+           (!statuses->own_failures || has(statuses->failing, status));
 }
 
 bool tc_status_names_delay(int status)

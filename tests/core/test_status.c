@@ -2,11 +2,13 @@
 
 #include <string.h>
 
-TEST(server_errors_and_throttling_fail_by_default)
+TEST(server_errors_fail_and_throttling_is_nothing_by_default)
 {
     const tc_statuses zeroed = {0};
     for (int status = -1; status < 1100; status++) {
-        tc_outcome expected = status == 429 || status / 100 == 5 ? TC_FAILURE : TC_SUCCESS;
+        tc_outcome expected = status / 100 == 5 ? TC_FAILURE : TC_SUCCESS;
+        if (status == 429)
+            expected = TC_IGNORED;
         assert_int_equal(tc_status_outcome(NULL, status), expected);
         assert_int_equal(tc_status_outcome(&zeroed, status), expected);
     }
@@ -18,9 +20,12 @@ TEST(a_list_replaces_the_default)
     assert_int_equal(tc_status_outcome(&statuses, 500), TC_SUCCESS);
     assert_true(tc_statuses_add(&statuses, TC_FAILURE, 100, &error));
     assert_true(tc_statuses_add(&statuses, TC_FAILURE, 999, &error));
-    for (int status = -1; status < 1100; status++)
-        assert_int_equal(tc_status_outcome(&statuses, status),
-                         status == 100 || status == 999 ? TC_FAILURE : TC_SUCCESS);
+    assert_int_equal(tc_status_outcome(&statuses, 429), TC_IGNORED);
+    assert_true(tc_statuses_add(&statuses, TC_FAILURE, 429, &error));
+    for (int status = -1; status < 1100; status++) {
+        bool listed = status == 100 || status == 429 || status == 999;
+        assert_int_equal(tc_status_outcome(&statuses, status), listed ? TC_FAILURE : TC_SUCCESS);
+    }
 }
 
 TEST(an_ignored_status_counts_as_nothing_even_if_listed_as_failing)
@@ -47,8 +52,9 @@ TEST(only_statuses_are_listed)
 TEST(retry_after_needs_a_failure_that_names_a_delay)
 {
     tc_statuses statuses = {0};
-    assert_true(tc_status_names_delay(429) && tc_status_names_delay(503));
-    assert_false(tc_status_names_delay(500));
+    for (int status = -1; status < 1100; status++)
+        assert_int_equal(tc_status_delay_is_obeyed(&statuses, status),
+                         status == 429 || status == 503);
     assert_true(tc_statuses_allow_retry_after(&statuses, &error));
     assert_true(tc_statuses_add(&statuses, TC_IGNORED, 429, &error));
     assert_true(tc_statuses_allow_retry_after(&statuses, &error));
@@ -57,7 +63,7 @@ TEST(retry_after_needs_a_failure_that_names_a_delay)
     assert_message("retry_after has no effect");
 }
 
-TEST(four_grpc_codes_are_outages)
+TEST(grpc_codes_stand_for_statuses)
 {
     const int expected[18] = {[4] = 504, [8] = 429, [13] = 500, [14] = 503};
     for (int code = 0; code < 18; code++)
@@ -67,12 +73,12 @@ TEST(four_grpc_codes_are_outages)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        CASE(server_errors_and_throttling_fail_by_default),
+        CASE(server_errors_fail_and_throttling_is_nothing_by_default),
         CASE(a_list_replaces_the_default),
         CASE(an_ignored_status_counts_as_nothing_even_if_listed_as_failing),
         CASE(only_statuses_are_listed),
         CASE(retry_after_needs_a_failure_that_names_a_delay),
-        CASE(four_grpc_codes_are_outages),
+        CASE(grpc_codes_stand_for_statuses),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
