@@ -6,6 +6,7 @@ import socket
 import pytest
 
 import tripcoil._clients.stream
+from tripcoil._clients import sharing
 
 from .clients import ALL
 from .databases import PostgreSQL
@@ -23,6 +24,18 @@ def plain_environment(monkeypatch):
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     monkeypatch.setenv("AWS_CONFIG_FILE", os.devnull)
     monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", os.devnull)
+
+
+@pytest.fixture(autouse=True)
+def forget_guards():
+    """No test meets another's breakers. Calling this gives the next guard new ones too."""
+
+    def forget():
+        sharing._kept.clear()
+        sharing._in_use.clear()
+
+    yield forget
+    forget()
 
 
 @pytest.fixture(autouse=True)

@@ -1,4 +1,4 @@
-"""The errors for guarding the wrong object, or one object twice."""
+"""The errors for guarding the wrong object, one object twice, or a library that has changed."""
 
 from __future__ import annotations
 
@@ -11,6 +11,16 @@ def require(argument: str, value: object, kind: type | UnionType, expected: str)
     """Raise TypeError unless `value` is a `kind`, which `expected` puts in words."""
     if not isinstance(value, kind):
         raise TypeError(f"{argument} must be {expected}, not {describe(value)}")
+
+
+def require_names(library: ModuleType, target: object, *names: str) -> None:
+    """Raise RuntimeError unless `target` has these private names, on which a guard depends."""
+    for name in names:
+        if not hasattr(target, name):
+            raise RuntimeError(
+                f"tripcoil cannot guard {library.__name__} {library.__version__}, "
+                f"in which {describe(target)} has no {name}"
+            )
 
 
 def describe(value: object) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ssl
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from datetime import UTC
 from email.utils import parsedate_to_datetime
 from typing import TYPE_CHECKING, Any, ClassVar, Generic
@@ -52,6 +52,7 @@ class HttpPolicy(Policy[Request]):
     def __init__(
         self,
         default_name: str,
+        server: str | None = None,
         /,
         *,
         statuses: Iterable[int] | None = None,
@@ -61,9 +62,13 @@ class HttpPolicy(Policy[Request]):
         if not isinstance(retry_after, bool):
             raise TypeError(f"retry_after must be True or False, not {retry_after!r}")
         listed = None if statuses is None else self.checked_statuses("statuses", statuses)
-        super().__init__(default_name, **options)
+        self._judging = None if listed is None else frozenset(listed), retry_after
+        super().__init__(default_name, server, **options)
         self.failing = failing_statuses(listed, tuple(self.ignored), retry_after)
         self._options |= {"statuses": listed, "retry_after": retry_after}
+
+    def purpose(self) -> Hashable:
+        return super().purpose(), self._judging
 
     def default_key(self, address: str) -> str:
         try:

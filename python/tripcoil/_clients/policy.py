@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import difflib
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
 from tripcoil._clients.checks import require
 from tripcoil._clients.keys import room_for_keys, shortened, without_credentials
+from tripcoil._clients.sharing import shared_group
 from tripcoil._core import Breaker
 from tripcoil._group import Group
 
@@ -52,6 +53,7 @@ class Policy(Generic[Request]):
     def __init__(
         self,
         default_name: str,
+        server: str | None = None,
         /,
         *,
         group: Group | None = None,
@@ -59,15 +61,16 @@ class Policy(Generic[Request]):
         ignore_statuses: Iterable[Any] | None = None,
         **settings: Any,
     ) -> None:
-        self._refuse_mistaken_names(settings)
+        """`server` is the one that the client is tied to, if any, which a user's key may omit."""
         if key is not None and not callable(key):
             raise TypeError(f"key must be a function of the request, not {key!r}")
-        self._key = key
+        self._key, self._server = key, server
         self._default_keys: dict[str, str] = {}
         self.ignored = frozenset(self.checked_statuses("ignore_statuses", ignore_statuses))
         if group is None:
-            self.group = self._new_group(**{"name": default_name} | settings)
+            self.group = self._find_group({"name": default_name} | settings)
         else:
+            self._refuse_mistaken_names(settings)
             require("group", group, Group, "a tripcoil.Group")
             if settings:
                 raise TypeError(
@@ -79,6 +82,16 @@ class Policy(Generic[Request]):
             settings, group=group, key=key, ignore_statuses=self.ignored
         )
 
+    def purpose(self) -> Hashable:
+        """What guards must agree on to share breakers, besides their name and settings."""
+        if self._key is None:
+            return self.address_group, self.ignored
+        # A lambda is a new object for each client, and what it captures only shapes its keys.
+        return getattr(self._key, "__code__", type(self._key)), self._server, self.ignored
+
+    def _find_group(self, settings: dict[str, Any]) -> Group:
+        return shared_group(self.purpose(), settings, lambda: self._new_group(**settings))
+
     def _refuse_mistaken_names(self, names: Iterable[str]) -> None:
         """The core suggests settings, but knows nothing of a client's options."""
         for name in names:
@@ -89,6 +102,7 @@ class Policy(Generic[Request]):
                 raise TypeError(f'unknown option "{name}"; did you mean {close[0]}?')
 
     def _new_group(self, name: str, **settings: Any) -> Group:
+        self._refuse_mistaken_names(settings)
         for setting, instead in self.replaced.items():
             if settings.get(setting) is not None:
                 raise TypeError(f"{setting} does not apply to a guarded client; use {instead}")
@@ -130,5 +144,5 @@ class Policy(Generic[Request]):
         return Group.__getitem__(self.group, key)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # Sessions are pickled. The copy has the same options, and shares state only by a store.
-        return functools.partial(type(self), self.group.name, **self._options), ()
+        # Sessions are pickled. The copy is one more guard with the same options.
+        return functools.partial(type(self), self.group.name, self._server, **self._options), ()
