@@ -1,22 +1,16 @@
 /* The core's metrics, for the exporters and the command line. */
-#include "ext/metrics.h"
-
 #include "ext/base/errors.h"
 #include "ext/base/handles.h"
+#include "ext/base/object.h"
+#include "ext/exports.h"
 
 PyObject *metrics_table(void)
 {
-    PyObject *table = PyTuple_New(TC_METRICS);
-    for (int i = 0; table && i < TC_METRICS; i++) {
-        const tc_metric *metric = &tc_metrics[i];
-        PyObject *row =
-            Py_BuildValue("sszOsz", metric->name, metric->help, metric->label,
-                          metric->counter ? Py_True : Py_False, metric->unit, metric->histogram);
-        if (row)
-            PyTuple_SET_ITEM(table, i, row);
-        else
-            Py_CLEAR(table);
-    }
+    PyObject *table = PyList_New(0);
+    for (const tc_metric *metric = tc_metrics; table && metric < tc_metrics + TC_METRICS; metric++)
+        table = list_with(table, Py_BuildValue("sszNsz", metric->name, metric->help, metric->label,
+                                               PyBool_FromLong(metric->counter), metric->unit,
+                                               metric->histogram));
     return table;
 }
 
@@ -38,12 +32,9 @@ static PyObject *read_samples(PyObject *owner, tc_breaker *const *handles, const
     PyObject *list = PyList_New(0);
     for (size_t i = 0; list && i < length; i++) {
         const tc_sample *sample = &samples[i];
-        PyObject *row =
-            Py_BuildValue("ss#zd", sample->metric->name, sample->breaker,
-                          (Py_ssize_t)sample->breaker_length, sample->label_value, sample->value);
-        if (!row || PyList_Append(list, row) < 0)
-            Py_CLEAR(list);
-        Py_XDECREF(row);
+        list = list_with(list, Py_BuildValue("ss#zd", sample->metric->name, sample->breaker,
+                                             (Py_ssize_t)sample->breaker_length,
+                                             sample->label_value, sample->value));
     }
     free(samples);
     return list;
@@ -86,12 +77,18 @@ static PyObject *text_of(PyObject *owner, PyObject *breakers, tc_breaker **handl
     return read_with(read_text, owner, breakers, handles, count);
 }
 
-PyObject *metrics_read(PyObject *owner, PyObject *breakers)
+static PyObject *metrics_read(PyObject *owner, PyObject *breakers)
 {
     return handles_apply(samples_of, owner, breakers);
 }
 
-PyObject *metrics_text(PyObject *owner, PyObject *breakers)
+static PyObject *metrics_text(PyObject *owner, PyObject *breakers)
 {
     return handles_apply(text_of, owner, breakers);
 }
+
+PyMethodDef metrics_functions[] = {
+    {"metrics_read", metrics_read, METH_O, NULL},
+    {"metrics_text", metrics_text, METH_O, NULL},
+    {0},
+};

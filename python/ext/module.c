@@ -1,122 +1,88 @@
-/* The module tripcoil._core: its state, one per interpreter, and its functions. */
+/* The module tripcoil._core: its state, one per interpreter, and what it exports. */
 #include "ext/base/awaitable.h"
-#include "ext/blocks/with.h"
-#include "ext/breaker.h"
 #include "ext/calls/guard.h"
 #include "ext/calls/permit.h"
-#include "ext/members/factory.h"
-#include "ext/members/group.h"
-#include "ext/members/pool.h"
-#include "ext/metrics.h"
+#include "ext/calls/with.h"
+#include "ext/exports.h"
 #include "ext/statuses.h"
-#include "ext/store.h"
-#include "ext/testing.h"
 
 static PyType_Spec *const specs[TYPES] = {
-    [TYPE_BREAKER] = &breaker_spec,     [TYPE_PERMIT] = &permit_spec,
-    [TYPE_GUARD] = &guard_spec,         [TYPE_STORE] = &store_spec,
-    [TYPE_FACTORY] = &factory_spec,     [TYPE_PLACES] = &places_spec,
-    [TYPE_HOSTS] = &hosts_spec,         [TYPE_PROBE] = &probe_spec,
-    [TYPE_AWAITABLE] = &awaitable_spec, [TYPE_EXIT] = &exit_spec,
+    [TYPE_BREAKER] = &breaker_spec, [TYPE_PERMIT] = &permit_spec,       [TYPE_GUARD] = &guard_spec,
+    [TYPE_PROBE] = &probe_spec,     [TYPE_AWAITABLE] = &awaitable_spec, [TYPE_EXIT] = &exit_spec,
 };
 
-/* None of these modules imports this one. */
+static PyMethodDef *const functions[] = {
+    breaker_functions,  group_functions, metrics_functions, pool_functions,
+    settings_functions, store_functions, testing_functions,
+};
+
 static const struct {
-    const char *module;
     const char *name;
-} imports[IMPORTS] = {
-    [PY_REJECTED_ERROR] = {"tripcoil._errors", "RejectedError"},
-    [PY_CIRCUIT_OPEN_ERROR] = {"tripcoil._errors", "CircuitOpenError"},
-    [PY_BULKHEAD_FULL_ERROR] = {"tripcoil._errors", "BulkheadFullError"},
-    [PY_STORE_ERROR] = {"tripcoil._errors", "StoreError"},
-    [PY_STATE] = {"tripcoil._stats", "State"},
-    [PY_STATS] = {"tripcoil._stats", "Stats"},
-    [PY_HISTORY_ENTRY] = {"tripcoil._history", "HistoryEntry"},
-    [PY_STATE_EVENT] = {"tripcoil._events", "StateEvent"},
-    [PY_CALL_EVENT] = {"tripcoil._events", "CallEvent"},
-    [PY_NEW_LISTENERS] = {"tripcoil._events", "new_listeners"},
-    [PY_ALL_LISTENERS] = {"tripcoil._events", "of_all_breakers"},
-    [PY_LOG_TRANSITION] = {"tripcoil._events", "log_transition"},
-    [PY_LOG_WARNING] = {"tripcoil._events", "log_warning"},
-    [PY_DECORATE] = {"tripcoil._decorator", "decorate"},
-    [PY_WRAP_FOR_CALL] = {"tripcoil._decorator", "wrap_for_call"},
-    [PY_IS_PLAIN] = {"tripcoil._follow", "is_plain"},
-    [PY_FOLLOW] = {"tripcoil._follow", "follow"},
-    [PY_RECORD_LATE] = {"tripcoil._follow.futures", "record_late"},
-    [PY_SITE_OF] = {"tripcoil._nesting", "site_of"},
-    [PY_STEMS_FROM_REJECTION] = {"tripcoil._nesting", "stems_from_rejection"},
-    [PY_CONTEXT_IDENTITY] = {"tripcoil._context", "identity"},
-    [PY_TRACK] = {"tripcoil._live", "track"},
-    [PY_TRACK_STORE] = {"tripcoil._live", "track_store"},
-    [PY_REDUCE_BREAKER] = {"tripcoil._live", "reduce_breaker"},
-    [PY_TIMEDELTA] = {"datetime", "timedelta"},
-    [PY_ABSPATH] = {"os.path", "abspath"},
-    [PY_IS_ASYNC] = {"inspect", "iscoroutinefunction"},
+    int value;
+} constants[] = {
+    {"FOR_BREAKER", TC_FOR_BREAKER},   {"FOR_GROUP", TC_FOR_GROUP},
+    {"FOR_POOL", TC_FOR_POOL},         {"FOR_STORE", TC_FOR_STORE},
+    {"STORE_CREATE", TC_STORE_CREATE}, {"STORE_UPGRADE", TC_STORE_UPGRADE},
+    {"STORE_ATTACH", TC_STORE_ATTACH}, {"STORE_VIEW", TC_STORE_VIEW},
 };
 
-static PyObject *module_quote(PyObject *Py_UNUSED(owner), PyObject *text)
+static const char *const hook_names[HOOKS] = {
+    [HOOK_REJECTED_ERROR] = "RejectedError",
+    [HOOK_CIRCUIT_OPEN_ERROR] = "CircuitOpenError",
+    [HOOK_BULKHEAD_FULL_ERROR] = "BulkheadFullError",
+    [HOOK_STORE_ERROR] = "StoreError",
+    [HOOK_STATE] = "State",
+    [HOOK_STATE_EVENT] = "StateEvent",
+    [HOOK_CALL_EVENT] = "CallEvent",
+    [HOOK_LOG_TRANSITION] = "log_transition",
+    [HOOK_LOG_WARNING] = "log_warning",
+    [HOOK_WRAP_FOR_CALL] = "wrap_for_call",
+    [HOOK_IS_PLAIN] = "is_plain",
+    [HOOK_FOLLOW] = "follow",
+    [HOOK_RECORD_LATE] = "record_late",
+    [HOOK_SITE_OF] = "site_of",
+    [HOOK_STEMS_FROM_REJECTION] = "stems_from_rejection",
+    [HOOK_ENTER_BY_HAND] = "enter_by_hand",
+    [HOOK_AENTER_BY_HAND] = "aenter_by_hand",
+    [HOOK_EXIT_BY_HAND] = "exit_by_hand",
+};
+
+/* Runs while the package is imported, before any other function. Calls read the hooks without a
+ * lock, so the first ones stay. */
+static PyObject *set_hooks(PyObject *owner, PyObject *hooks)
 {
-    PyObject *bytes = PyUnicode_AsEncodedString(text, "utf-8", "surrogatepass");
-    if (!bytes)
-        return NULL;
-    char quoted[QUOTED_MAX];
-    tc_quote(quoted, sizeof quoted, PyBytes_AS_STRING(bytes), (size_t)PyBytes_GET_SIZE(bytes));
-    Py_DECREF(bytes);
-    return PyUnicode_FromString(quoted);
+    Module *module = PyModule_GetState(owner);
+    for (int i = 0; i < HOOKS; i++) {
+        if (!module->hooks[i] && !(module->hooks[i] = PyObject_GetAttrString(hooks, hook_names[i])))
+            return NULL;
+    }
+    for (tc_state state = 0; state < TC_STATES; state++) {
+        if (!module->states[state] && !(module->states[state] = PyObject_CallFunction(
+                                            module->hooks[HOOK_STATE], "s", tc_state_name(state))))
+            return NULL;
+    }
+    Py_RETURN_NONE;
 }
 
 static int add_types(PyObject *owner, Module *module)
 {
     for (int i = 0; i < TYPES; i++) {
         module->types[i] = (PyTypeObject *)PyType_FromModuleAndSpec(owner, specs[i], NULL);
-        if (!module->types[i])
-            return -1;
-        if (i < TYPE_PROBE && PyModule_AddType(owner, module->types[i]) < 0)
+        if (!module->types[i] || (i < TYPE_PROBE && PyModule_AddType(owner, module->types[i]) < 0))
             return -1;
     }
     return with_install(module);
 }
 
-static int load_imports(Module *module)
+static int add_constants(PyObject *owner)
 {
-    for (int i = 0; i < IMPORTS; i++) {
-        PyObject *source = PyImport_ImportModule(imports[i].module);
-        if (!source)
-            return -1;
-        module->imports[i] = PyObject_GetAttrString(source, imports[i].name);
-        Py_DECREF(source);
-        if (!module->imports[i])
+    for (size_t i = 0; i < Py_ARRAY_LENGTH(constants); i++) {
+        if (PyModule_AddIntConstant(owner, constants[i].name, constants[i].value) < 0)
             return -1;
     }
-    return 0;
-}
-
-static int load_names(Module *module)
-{
-    for (tc_state state = 0; state < TC_STATES; state++) {
-        module->states[state] =
-            PyObject_CallFunction(module->imports[PY_STATE], "s", tc_state_name(state));
-        if (!module->states[state])
-            return -1;
-    }
-    for (tc_reason reason = 0; reason < TC_REASONS; reason++) {
-        module->reasons[reason] = PyUnicode_InternFromString(tc_reason_name(reason));
-        if (!module->reasons[reason])
-            return -1;
-    }
-    return 0;
-}
-
-static int module_exec(PyObject *owner)
-{
-    Module *module = PyModule_GetState(owner);
-    if (add_types(owner, module) < 0 || load_imports(module) < 0 || load_names(module) < 0)
-        return -1;
-    module->probes = PyContextVar_New("tripcoil.probes", NULL);
-    if (!module->probes || PyModule_AddStringConstant(owner, "VERSION", TC_VERSION) < 0)
-        return -1;
     bool is_main = PyInterpreterState_Get() == PyInterpreterState_Main();
-    if (PyModule_AddObjectRef(owner, "IN_MAIN_INTERPRETER", is_main ? Py_True : Py_False) < 0)
+    if (PyModule_AddStringConstant(owner, "VERSION", TC_VERSION) < 0 ||
+        PyModule_AddObjectRef(owner, "IN_MAIN_INTERPRETER", is_main ? Py_True : Py_False) < 0)
         return -1;
     PyObject *metrics = metrics_table();
     int status = PyModule_AddObjectRef(owner, "METRICS", metrics);
@@ -124,13 +90,28 @@ static int module_exec(PyObject *owner)
     return status;
 }
 
+static int module_exec(PyObject *owner)
+{
+    Module *module = PyModule_GetState(owner);
+    for (size_t i = 0; i < Py_ARRAY_LENGTH(functions); i++) {
+        if (PyModule_AddFunctions(owner, functions[i]) < 0)
+            return -1;
+    }
+    for (tc_reason reason = 0; reason < TC_REASONS; reason++) {
+        if (!(module->reasons[reason] = PyUnicode_InternFromString(tc_reason_name(reason))))
+            return -1;
+    }
+    module->probes = PyContextVar_New("tripcoil.probes", NULL);
+    return !module->probes || add_types(owner, module) < 0 ? -1 : add_constants(owner);
+}
+
 static int module_traverse(PyObject *owner, visitproc visit, void *arg)
 {
     Module *module = PyModule_GetState(owner);
     for (int i = 0; i < TYPES; i++)
         Py_VISIT(module->types[i]);
-    for (int i = 0; i < IMPORTS; i++)
-        Py_VISIT(module->imports[i]);
+    for (int i = 0; i < HOOKS; i++)
+        Py_VISIT(module->hooks[i]);
     for (int i = 0; i < TC_STATES; i++)
         Py_VISIT(module->states[i]);
     Py_VISIT(module->probes);
@@ -147,8 +128,8 @@ static void module_free(void *owner)
         PyObject_GC_Del(module->spare_permit);
     for (int i = 0; i < TYPES; i++)
         Py_CLEAR(module->types[i]);
-    for (int i = 0; i < IMPORTS; i++)
-        Py_CLEAR(module->imports[i]);
+    for (int i = 0; i < HOOKS; i++)
+        Py_CLEAR(module->hooks[i]);
     for (int i = 0; i < TC_STATES; i++)
         Py_CLEAR(module->states[i]);
     for (int i = 0; i < TC_REASONS; i++)
@@ -157,17 +138,9 @@ static void module_free(void *owner)
 }
 
 static PyMethodDef module_methods[] = {
-    {"quote", module_quote, METH_O, NULL},
+    {"set_hooks", set_hooks, METH_O, NULL},
     {"failing_statuses", statuses_failing, METH_VARARGS, NULL},
     {"grpc_status", statuses_from_grpc, METH_VARARGS, NULL},
-    {"allow_retry", breakers_allow_retry, METH_O, NULL},
-    {"renew", testing_renew, METH_O, NULL},
-    {"manual_clock_start", testing_clock_start, METH_NOARGS, NULL},
-    {"manual_clock_advance", testing_clock_advance, METH_O, NULL},
-    {"manual_clock_read", testing_clock_read, METH_NOARGS, NULL},
-    {"manual_clock_stop", testing_clock_stop, METH_O, NULL},
-    {"metrics_read", metrics_read, METH_O, NULL},
-    {"metrics_text", metrics_text, METH_O, NULL},
     {0},
 };
 

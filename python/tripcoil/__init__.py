@@ -1,9 +1,8 @@
 """A circuit breaker with a C core, for one process, a host or a fleet."""
 
-import sys as _sys
-
-from tripcoil import _core, _wrappers
-from tripcoil._core import Breaker, Permit, Store
+from tripcoil import _core, _hooks
+from tripcoil._breaker import Breaker
+from tripcoil._core import Permit
 from tripcoil._errors import BulkheadFullError, CircuitOpenError, RejectedError, StoreError
 from tripcoil._events import CallEvent, StateEvent, on
 from tripcoil._group import Group
@@ -12,6 +11,7 @@ from tripcoil._live import breakers
 from tripcoil._pool import Host, Pool
 from tripcoil._registry import breaker
 from tripcoil._stats import State, Stats
+from tripcoil._store import Store
 
 __all__ = [
     "Breaker",
@@ -36,11 +36,10 @@ __all__ = [
 
 __version__ = _core.VERSION
 
+_core.set_hooks(_hooks)
+
 # Tracebacks and pickles name the public home, so that the private modules are free to move.
 for _name in __all__:
     if globals()[_name].__module__ != __name__:
         globals()[_name].__module__ = __name__
 del _name
-
-# What cloudpickle made of a guarded coroutine or generator under 0.1.0 names this module.
-_sys.modules[f"{__name__}._shims"] = _wrappers

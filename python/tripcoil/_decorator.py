@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import inspect
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from tripcoil import _wrappers
+from tripcoil import _core, _wrappers
+from tripcoil._callables import ASYNC_GENERATOR, COROUTINE, GENERATOR, kind_of, without_partials
 from tripcoil._follow import as_stream, detected
 from tripcoil._follow.proxy import Follower, as_result
 from tripcoil._follow.streams import Replacement
 
 if TYPE_CHECKING:
-    from tripcoil._core import Breaker
+    from tripcoil import Breaker
     from tripcoil._types import Duration, Follow
     from tripcoil._wrappers import Function
 
@@ -22,10 +22,10 @@ OPTIONS = ("fallback", "fallback_on_failure", "timeout", "follow")
 
 _NOT_GIVEN: Any = object()
 
-_MAKERS: dict[Callable[[Any], bool], Callable[..., Function]] = {
-    inspect.iscoroutinefunction: _wrappers.for_coroutine,
-    inspect.isgeneratorfunction: _wrappers.for_generator,
-    inspect.isasyncgenfunction: _wrappers.for_async_generator,
+_MAKERS: dict[int, Callable[..., Function]] = {
+    COROUTINE: _wrappers.for_coroutine,
+    GENERATOR: _wrappers.for_generator,
+    ASYNC_GENERATOR: _wrappers.for_async_generator,
 }
 
 _FOLLOWERS: dict[Follow, Follower] = {False: as_result, "iterate": as_stream}
@@ -65,7 +65,7 @@ def decorate(
         raise ValueError("fallback_on_failure has no effect without fallback")
     if not (follow is None or follow is False or follow in ("await", "iterate")):
         raise ValueError(f'follow must be "await", "iterate", False or None, not {follow!r}')
-    seconds = breaker._timeout(timeout)
+    seconds = None if timeout is None else _core.check_timeout(timeout)
 
     def decorator(function: Any) -> Any:
         if isinstance(function, classmethod | staticmethod):
@@ -77,26 +77,17 @@ def decorate(
 
 def wrap_for_call(breaker: Breaker, function: Function) -> Function:
     """The wrapper for one `Breaker.call`, which nobody sees and so needs no name."""
-    make = _maker_for(function)
-    return make(breaker, function, None, False) if make else breaker._guard(function, None, False)
+    make = maker_for(function)
+    if make:
+        return make(breaker._begin, function, None, False)
+    return breaker._guard(function, None, False)
 
 
-def _without_partials(function: Any) -> Any:
-    while isinstance(function, functools.partial):
-        function = function.func
-    return function
-
-
-def _maker_for(function: object) -> Callable[..., Function] | None:
+def maker_for(function: object) -> Callable[..., Function] | None:
     """How to wrap a callable whose body runs after the call, or None for a plain one."""
     if not callable(function):
         raise TypeError(f"a breaker guards a callable, not {function!r}")
-    function = _without_partials(function)
-    for candidate in (function, type(function).__call__):
-        for is_of_kind, make in _MAKERS.items():
-            if is_of_kind(candidate):
-                return make
-    return None
+    return _MAKERS.get(kind_of(function))
 
 
 def _wrap(
@@ -107,13 +98,13 @@ def _wrap(
     timeout: float | None,
     follow: Follow,
 ) -> Function:
-    make = _maker_for(function)
+    make = maker_for(function)
     if follow == "await" and make not in (None, _wrappers.for_coroutine):
         raise TypeError(f'follow="await" needs an awaitable, but {function!r} gives a generator')
     if follow == "iterate" and fallback is not None and make in (None, _wrappers.for_coroutine):
         fallback = _replacing(fallback)
-    common = (breaker, function, fallback, on_failure)
-    manager = _CONTEXT_MANAGERS.get(getattr(_without_partials(function), "__code__", None))
+    common = (breaker._begin, function, fallback, on_failure)
+    manager = _CONTEXT_MANAGERS.get(getattr(without_partials(function), "__code__", None))
 
     if make is _wrappers.for_coroutine or follow == "await":
         follower = _FOLLOWERS.get(follow, detected)
@@ -126,13 +117,13 @@ def _wrap(
         )
     elif make:
         wrapper = make(*common)
-    elif follow == "iterate":
-        wrapper = _wrappers.for_stream(*common)
-    elif manager and follow is None:
+    elif follow is not None:
+        wrapper = _wrappers.for_function(*common, _FOLLOWERS[follow])
+    elif manager:
         decorator, make = manager
-        wrapper = decorator(make(breaker, _generator_of(function), fallback, on_failure))
+        wrapper = decorator(make(breaker._begin, _generator_of(function), fallback, on_failure))
     else:
-        guard = breaker._guard(function, fallback, on_failure, follow is False)
+        guard = breaker._guard(function, fallback, on_failure)
         return guard.posing_as(_named(_wrappers.for_guard(guard), function, breaker))
     return _named(wrapper, function, breaker)
 

@@ -2,26 +2,26 @@
 
 from __future__ import annotations
 
-import inspect
-import logging
+import functools
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, overload
 
+from tripcoil._callables import check_sync
+from tripcoil._core import quote
+from tripcoil._record import Record
 from tripcoil._stats import State
 
 if TYPE_CHECKING:
-    from tripcoil._core import Breaker, MemberFactory
+    import logging
 
-logger = logging.getLogger("tripcoil")
+    from tripcoil import Breaker
 
 CallEventName = Literal["success", "failure", "rejected"]
 Listener = Callable[[Any], object]
 Unsubscribe = Callable[[], None]
 
 
-@dataclass(frozen=True, slots=True)
-class StateEvent:
+class StateEvent(Record):
     """A `breaker` went from the state `old` to `new`, for a `reason`.
 
     `cause` names the failure that opened it, if one did.
@@ -35,12 +35,18 @@ class StateEvent:
     """The state that was entered."""
     reason: str
     """Why, as in `Stats.reason`."""
-    cause: str | None = field(default=None, compare=False)
+    cause: str | None
     """While it is open or half-open: the class or status of the failure that opened it."""
 
+    _not_compared = frozenset({"cause"})
 
-@dataclass(frozen=True, slots=True)
-class CallEvent:
+    def __init__(
+        self, breaker: Breaker, old: State, new: State, reason: str, cause: str | None = None
+    ) -> None:
+        vars(self).update(breaker=breaker, old=old, new=new, reason=reason, cause=cause)
+
+
+class CallEvent(Record):
     """A call on `breaker` succeeded, failed or was rejected.
 
     `error` is what it raised, or the rejection. A timed call has a `duration` and may be `slow`.
@@ -50,10 +56,21 @@ class CallEvent:
     """The breaker that guarded the call."""
     error: BaseException | None
     """What the call raised, the rejection, or None."""
-    duration: float | None = field(default=None, compare=False)
+    duration: float | None
     """The seconds until the call was answered, or None if it was not timed."""
-    slow: bool | None = field(default=None, compare=False)
+    slow: bool | None
     """Whether that was longer than `slow_call`, or None if the call was not timed."""
+
+    _not_compared = frozenset({"duration", "slow"})
+
+    def __init__(
+        self,
+        breaker: Breaker,
+        error: BaseException | None,
+        duration: float | None = None,
+        slow: bool | None = None,
+    ) -> None:
+        vars(self).update(breaker=breaker, error=error, duration=duration, slow=slow)
 
 
 class Listeners(NamedTuple):
@@ -70,8 +87,7 @@ class Listeners(NamedTuple):
             raise ValueError(f"event must be one of {choices}, not {event!r}")
         if not callable(listener):
             raise TypeError(f"listener must be callable, not {listener!r}")
-        if inspect.iscoroutinefunction(listener):
-            raise TypeError(f"listener cannot be async, as nothing would await it: {listener!r}")
+        check_sync("listener", listener)
         subscriptions = self[self._fields.index(event)]
         token = object()
         subscriptions[token] = listener
@@ -98,15 +114,11 @@ def on(event: str, listener: Listener) -> Unsubscribe:
     return of_all_breakers.subscribe(event, listener)
 
 
-class Members:
-    """What a group and a pool share: a name, and listeners that hear every member."""
+class Heard:
+    """A breaker, a group or a pool."""
 
-    _factory: MemberFactory
-
-    @property
-    def name(self) -> str:
-        """The name. Each member's breaker is named `name[key]`."""
-        return self._factory.name
+    __slots__ = ()
+    _listeners: Listeners
 
     @overload
     def on(
@@ -115,33 +127,42 @@ class Members:
     @overload
     def on(self, event: CallEventName, listener: Callable[[CallEvent], object]) -> Unsubscribe: ...
     def on(self, event: str, listener: Listener) -> Unsubscribe:
-        """Like `Breaker.on`, for every present and future member."""
-        return self._factory.listeners.subscribe(event, listener)
+        """Call the listener at each 'state', 'success', 'failure' or 'rejected' event.
 
-    # As with a breaker, a copy of a client still calls the same dependencies.
+        That of a group or a pool hears every member. Returns a function that unsubscribes it.
+        """
+        return self._listeners.subscribe(event, listener)
+
+    # A copy of a client still calls the same dependency, so it keeps the same breakers.
     def __copy__(self) -> Self:
         return self
 
     def __deepcopy__(self, memo: object) -> Self:
         return self
 
-    def __repr__(self) -> str:
-        return f"<tripcoil.{type(self).__name__} {self.name!r}>"
+
+@functools.cache
+def logger() -> logging.Logger:
+    import logging  # a quarter of the time of `import tripcoil`, where nothing else has loaded it
+
+    return logging.getLogger("tripcoil")
 
 
-def log_transition(quoted_name: str, event: StateEvent) -> None:
-    level = logging.INFO if event.new in (State.CLOSED, State.HALF_OPEN) else logging.WARNING
+def log_transition(event: StateEvent) -> None:
+    log = logger().info if event.new in (State.CLOSED, State.HALF_OPEN) else logger().warning
     change = {"old": event.old.value, "new": event.new.value, "reason": event.reason}
     fields = {"breaker": event.breaker.name, **change, "cause": event.cause}
-    _log(level, "breaker %s: %s -> %s (%s)", (quoted_name, *change.values()), fields)
+    _log(log, "breaker %s: %s -> %s (%s)", (quote(event.breaker.name), *change.values()), fields)
 
 
-def log_warning(quoted_name: str, warning: str, name: str) -> None:
-    _log(logging.WARNING, "breaker %s %s", (quoted_name, warning), {"breaker": name})
+def log_warning(name: str, warning: str) -> None:
+    _log(logger().warning, "breaker %s %s", (quote(name), warning), {"breaker": name})
 
 
-def _log(level: int, message: str, args: tuple[str, ...], fields: Mapping[str, object]) -> None:
+def _log(
+    log: Callable[..., None], message: str, args: tuple[str, ...], fields: Mapping[str, object]
+) -> None:
     try:
-        logger.log(level, message, *args, extra=fields)
+        log(message, *args, extra=fields)
     except KeyError:  # the application's record factory has taken one of those names
-        logger.log(level, message, *args)
+        log(message, *args)

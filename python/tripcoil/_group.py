@@ -7,15 +7,17 @@ import weakref
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Unpack
 
-from tripcoil._core import Breaker, MemberFactory, Places, quote
-from tripcoil._events import Members, StateEvent, logger
+from tripcoil import _core
+from tripcoil._breaker import Breaker, wrap
+from tripcoil._events import StateEvent, logger
 from tripcoil._forks import register_at_fork
+from tripcoil._members import Members, check_text
 from tripcoil._stats import State
 
 if TYPE_CHECKING:
     from tripcoil._types import Settings
 
-# Decides which of two threads' new breakers gets a key. A lookup that hits never takes it.
+# Guards changes to a group's members. A lookup that hits never takes it.
 _naming = threading.RLock()
 
 
@@ -36,8 +38,11 @@ class Group(Members):
     """
 
     def __init__(self, name: str, max_size: int = 1000, **settings: Unpack[Settings]) -> None:
-        self._factory = MemberFactory(name, {"max_size": max_size, **settings}, pool=False)
-        self._places = Places(self._factory)
+        super().__init__(name, _core.FOR_GROUP, {"max_size": max_size, **settings})
+        # The core numbers the places, and chooses whose place a new member takes.
+        self._native = _core.group_new(self._settings.native)
+        self._held: dict[str, tuple[int, Breaker]] = {}
+        self._key_at: dict[int, str] = {}
         # This says which breaker a key has, even one that was dropped but is still in use.
         self._alive: weakref.WeakValueDictionary[str, Breaker] = weakref.WeakValueDictionary()
         self._warned = threading.Lock()  # taken once, never waited for
@@ -46,44 +51,58 @@ class Group(Members):
         self.on("state", lambda event: (method := notice()) and method(event))
 
     def __getitem__(self, key: str) -> Breaker:
-        return self._places.use(key) or self._add(key)
+        held = self._held.get(key)
+        return held[1] if held and _core.group_use(self._native, held[0]) else self._add(key)
 
     def __len__(self) -> int:
-        return len(self._places)
+        return len(self._held)
 
     def __contains__(self, key: object) -> bool:
-        return key in self._places
+        return isinstance(key, str) and key in self._held
 
     def __iter__(self) -> Iterator[str]:
-        return iter([member._key for member in self._places.members()])
-
-    def __bool__(self) -> bool:
-        return True
+        return iter(self._held.copy())
 
     def _add(self, key: str) -> Breaker:
-        size = len(self._places)
+        check_text("key", key)
+        size = len(self._held)
         member, refusal = self._find(key), None
         if member is None:
             member, refusal = self._make(key)
-        self._places.keep(member)
-        if refusal and len(self._places) == size:
+        self._keep(member)
+        if refusal and len(self._held) == size:
             # The member that it dropped may have had the store's last room.
             member, refusal = self._make(key, instead_of=member)
-            self._places.keep(member)
+            self._keep(member)
         if refusal and self._warned.acquire(blocking=False):
-            logger.warning(
-                "group %s keeps new keys private to this process: %s", quote(self.name), refusal
+            logger().warning(
+                "group %s keeps new keys private to this process: %s",
+                _core.quote(self.name),
+                refusal,
             )
         return member
 
     def _make(self, key: str, instead_of: Breaker | None = None) -> tuple[Breaker, str | None]:
         """The key's breaker, and why the store did not take a new one."""
-        made, refusal = self._factory.member(key)
+        settings = self._settings
+        handle, refusal = _core.member_new(settings.for_core, key)
+        store = None if refusal else settings.store
+        made = wrap(handle, settings.objects, store, key, self._listeners)
         with _naming:
             member = self._find(key)
             if member is None or (member is instead_of and not refusal):
                 member = self._alive[key] = made
         return member, refusal
+
+    def _keep(self, member: Breaker) -> None:
+        """Give a member a place. If a signal or a fork cuts this short, the group stays bounded."""
+        key = member._key
+        with _naming:
+            place = _core.group_put(self._native, member, *self._held.get(key, ())[:1])
+            dropped = self._held.pop(self._key_at.get(place, key), None)
+            self._key_at[place] = key
+            self._held[key] = place, member
+        del dropped  # only now, as freeing it can run the user's code
 
     def _find(self, key: str) -> Breaker | None:
         found = self._alive.get(key)
@@ -92,5 +111,5 @@ class Group(Members):
     def _notice(self, event: StateEvent) -> None:
         """Take back a dropped member that opens, as its last calls fail."""
         spared = event.new not in (State.CLOSED, State.HALF_OPEN)
-        if spared and event.breaker._key not in self._places:
-            self._places.keep(event.breaker)
+        if spared and event.breaker._key not in self._held:
+            self._keep(event.breaker)

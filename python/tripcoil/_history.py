@@ -1,12 +1,10 @@
-"""A breaker's history. The extension fills an entry in by position."""
+"""A breaker's history."""
 
-from dataclasses import dataclass
-
+from tripcoil._record import Record
 from tripcoil._stats import State
 
 
-@dataclass(frozen=True, slots=True)
-class HistoryEntry:
+class HistoryEntry(Record):
     """A transition, or a change of settings, for which `old` and `new` are the same.
 
     `time` is seconds since 1970. `reason` says why, and `cause` names the failure or the settings.
@@ -29,3 +27,17 @@ class HistoryEntry:
     """The fraction of them that failed."""
     slow_rate: float
     """The fraction of them that were slow."""
+
+    def __init__(
+        self,
+        time: float,
+        old: State,
+        new: State,
+        reason: str,
+        cause: str | None,
+        calls_in_window: int,
+        failure_rate: float,
+        slow_rate: float,
+    ) -> None:
+        values = time, old, new, reason, cause, calls_in_window, failure_rate, slow_rate
+        vars(self).update(zip(self._fields, values, strict=True))

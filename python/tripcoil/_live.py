@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from tripcoil._core import Breaker, Store
+    from tripcoil import Breaker, Store
 
 _live: dict[weakref.ref[Breaker], None] = {}
 # By id, because the stores of one file are equal but may die at different times.
@@ -60,12 +60,6 @@ def stores() -> list[Store]:
 def breakers() -> list[Breaker]:
     """Return this process's live breakers, oldest first, members of groups and pools included."""
     return [breaker for reference in _live.copy() if (breaker := reference()) is not None]
-
-
-def reduce_breaker(breaker: Breaker) -> tuple[Any, ...]:
-    """Pickle a breaker as its name and settings. State and listeners stay behind."""
-    shared = registered.get(breaker.name) is breaker
-    return restore_breaker, (type(breaker), breaker.name, breaker._own_settings, shared)
 
 
 def restore_breaker(

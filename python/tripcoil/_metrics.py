@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from tripcoil import _core, _live
+from tripcoil import Breaker, _core, _live
 from tripcoil._errors import StoreError
 from tripcoil._events import logger
 
 Series = list[tuple[dict[str, str], float]]
 
 
-def _reported_breakers() -> list[_core.Breaker]:
+def _reported_breakers() -> list[Breaker]:
     """Every live breaker, and a handle on each other one in the stores that are in use."""
     breakers = _live.breakers()
     held = {(breaker._store, breaker.name) for breaker in breakers}
@@ -22,7 +22,7 @@ def _reported_breakers() -> list[_core.Breaker]:
             except KeyError:  # it has left the store since the listing
                 pass
             except StoreError as error:  # raising would lose all of the application's metrics
-                logger.warning("metrics leave out a breaker: %s", error)
+                logger().warning("metrics leave out a breaker: %s", error)
             else:
                 _live.untrack(breakers[-1])
     return breakers

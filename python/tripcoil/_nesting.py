@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from types import FrameType
 
-from tripcoil import _wrappers
+from tripcoil import _by_hand, _wrappers
 from tripcoil._errors import CircuitOpenError
 
 # Enough to get past a wrapper or an ExitStack. More would tell apart the routes to one caller.
@@ -15,6 +15,8 @@ _FRAMES = 4
 def site_of(function: object) -> int:
     """A number for the place in the program that is making a call of `function`, or a block."""
     frame: FrameType | None = sys._getframe().f_back
+    while frame and frame.f_globals is vars(_by_hand):
+        frame = frame.f_back
     # All wrappers share their code. Having them pass the function would slow every call.
     if function is None and frame and frame.f_globals.get("__name__") == _wrappers.__name__:
         function = frame.f_locals.get("function")

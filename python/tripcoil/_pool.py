@@ -2,22 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+import itertools
+from collections.abc import Callable, Iterable, Iterator
 from numbers import Real
-from typing import TYPE_CHECKING, Unpack
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar, Unpack
 
-from tripcoil._core import Breaker, Hosts, MemberFactory, Permit, allow_retry, quote
+from tripcoil import _core, _wrappers
+from tripcoil._breaker import Breaker, wrap
+from tripcoil._core import Permit
+from tripcoil._decorator import maker_for
 from tripcoil._errors import CircuitOpenError
-from tripcoil._events import Members, logger
+from tripcoil._events import logger
+from tripcoil._members import Members, check_text
+from tripcoil._record import Record
 from tripcoil._stats import State
 
 if TYPE_CHECKING:
     from tripcoil._types import PoolSettings
 
+P = ParamSpec("P")
+R = TypeVar("R")
 
-@dataclass(frozen=True, slots=True)
-class Host:
+
+class Host(Record):
     """A pool's `host`, where a plain string does not say enough.
 
     It gets calls in proportion to its `weight`, a whole number from 1 to 1,000,000. A `backup`
@@ -26,21 +33,26 @@ class Host:
 
     host: str
     """Its name, which a permit's `host` gives back."""
-    weight: int = 1
+    weight: int
     """Its share of the calls, against the weights of the others."""
-    backup: bool = False
+    backup: bool
     """Whether it serves only when no other host will."""
 
+    def __init__(self, host: str, weight: int = 1, backup: bool = False) -> None:
+        vars(self).update(host=host, weight=weight, backup=backup)
 
-def _fields(item: str | Host) -> tuple[str, int, bool]:
+
+def _fields(item: str | Host) -> tuple[str, float, bool]:
     if not isinstance(item, Host):
-        return item, 1, False
+        item = Host(item)
+    check_text("host", item.host)
     weight: object = item.weight
     if isinstance(weight, bool) or not isinstance(weight, Real):
         raise TypeError(f"the weight of the host {item.host!r} must be a number, not {weight!r}")
     if not isinstance(item.backup, bool):
         raise TypeError(f"backup, of the host {item.host!r}, must be a bool, not {item.backup!r}")
-    return item.host, item.weight, item.backup
+    fits_a_float = abs(item.weight) < 1e300
+    return item.host, item.weight if fits_a_float else float("inf"), item.backup
 
 
 def _check_list(value: object, name: str) -> None:
@@ -48,9 +60,36 @@ def _check_list(value: object, name: str) -> None:
         raise TypeError(f"{name} must be a list of strings, not {value!r}")
 
 
-def _read_hosts(hosts: Iterable[str | Host]) -> tuple[tuple[str, int, bool], ...]:
+def _read_hosts(hosts: Iterable[str | Host]) -> tuple[tuple[str, float, bool], ...]:
     _check_list(hosts, "hosts")
     return tuple(map(_fields, hosts))
+
+
+class Hosts:
+    """The core's pool over one fixed list of hosts, and their breakers."""
+
+    def __init__(self, pool: Members, native: _core._Pool, old: Hosts | None = None) -> None:
+        settings = pool._settings
+        self.native = native
+        self.by_name: dict[str, Breaker] = {
+            name: old.by_name[name]
+            if old and stayed
+            else wrap(handle, settings.objects, settings.store, name, pool._listeners)
+            for handle, name, stayed in _core.pool_hosts(native)
+        }
+        self.members = tuple(self.by_name.values())
+        self.places = {name: place for place, name in enumerate(self.by_name)}
+
+    def flags(self, names: Iterable[str]) -> bytes | None:
+        """One for each host, set if it is named; or None if there are no names."""
+        _check_list(names, "exclude")
+        flags, any_named = bytearray(len(self.members)), False
+        for name in names:
+            check_text("host", name)
+            any_named = True
+            if name in self.places:
+                flags[self.places[name]] = True
+        return bytes(flags) if any_named else None
 
 
 class Pool(Members):
@@ -77,8 +116,8 @@ class Pool(Members):
         max_ejected: float = 0.5,
         **settings: Unpack[PoolSettings],
     ) -> None:
-        self._factory = MemberFactory(name, {"max_ejected": max_ejected, **settings}, pool=True)
-        self._hosts = Hosts(self._factory, _read_hosts(hosts))
+        super().__init__(name, _core.FOR_POOL, {"max_ejected": max_ejected, **settings})
+        self._hosts = Hosts(self, _core.pool_new(self._settings.for_core, _read_hosts(hosts)))
 
     @property
     def hosts(self) -> list[str]:
@@ -94,8 +133,31 @@ class Pool(Members):
         items = _read_hosts(hosts)
         while True:
             old = self._hosts
-            if self._replace(old, Hosts(self._factory, items, old)):
+            native = _core.pool_new(self._settings.for_core, items, old.native)
+            if self._replace(old, Hosts(self, native, old)):
                 return
+
+    def call(
+        self, function: Callable[Concatenate[str, P], R], /, *args: P.args, **kwargs: P.kwargs
+    ) -> R:
+        """Pick a host and guard `function(host, *args, **kwargs)`, as `Breaker.call` does.
+
+        The result is awaitable if the function is async.
+        """
+        host = ""
+
+        def begin() -> Permit:
+            nonlocal host
+            permit = self.acquire()
+            host = permit.host
+            return permit.__enter__()
+
+        def on_the_host() -> Any:
+            return function(host, *args, **kwargs)
+
+        make = maker_for(function) or _wrappers.for_function
+        result: R = make(begin, on_the_host, None, False)()
+        return result
 
     def acquire(
         self, *, key: str | bytes | None = None, exclude: Iterable[str] | None = None
@@ -106,13 +168,13 @@ class Pool(Members):
         For a retry, `exclude` lists the hosts that were tried. A retry never goes to a host that
         serves only because of `max_ejected`.
         """
-        if key is None and exclude is None and (permit := self._hosts.acquire()) is not None:
-            return permit
-        if key is not None and not isinstance(key, (str, bytes)):
-            raise TypeError(f"key must be a string or bytes, not {key!r}")
-        if exclude is not None:
-            _check_list(exclude, "exclude")
-        permit = self._current().choose(key, () if exclude is None else tuple(exclude))
+        if key is not None and not isinstance(key, bytes):
+            if not isinstance(key, str):
+                raise TypeError(f"key must be a string or bytes, not {key!r}")
+            key = key.encode()
+        hosts = self._current()
+        tried = None if exclude is None else hosts.flags(exclude)
+        permit = _core.pool_pick(hosts.native, hosts.members, key, tried)
         if permit is None:
             raise CircuitOpenError(self.name, None, State.OPEN, "no_hosts")
         return permit
@@ -125,22 +187,28 @@ class Pool(Members):
         """
         if not isinstance(ok, bool):
             raise TypeError(f"ok must be True or False, not {ok!r}")
-        return self._current().report(host, ok)
+        check_text("host", host)
+        hosts = self._current()
+        if host in hosts.places:
+            _core.pool_report(hosts.native, hosts.members, hosts.places[host], ok)
+        return host in hosts.places
 
     def allow_retry(self) -> bool:
         """Spend one retry and return True, or return False if none is left.
 
         The calls to all the hosts earn one `retry_budget`. Always True without that setting.
         """
-        return allow_retry(self._current().members)
+        return _core.allow_retry(self._current().members)
 
     def ejected(self) -> list[str]:
         """Return the hosts that are passed over now, as they are failing or were forced open."""
-        return self._current().ejected()
+        hosts = self._current()
+        return list(
+            itertools.compress(hosts.places, _core.pool_ejected(hosts.native, hosts.members))
+        )
 
     def __getitem__(self, host: str) -> Breaker:
-        hosts = self._current()
-        return hosts.members[hosts.places[host]]
+        return self._current().by_name[host]
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._current().places)
@@ -148,20 +216,18 @@ class Pool(Members):
     def __len__(self) -> int:
         return len(self._current().members)
 
-    def __bool__(self) -> bool:
-        return True
-
     def _current(self) -> Hosts:
         """The hosts, with any change that another worker has made."""
-        while True:
-            old = self._hosts
+        while _core.pool_outdated((old := self._hosts).native):
             try:
-                new = old.follow()
+                new = Hosts(self, _core.pool_follow(self._settings.for_core, old.native), old)
             except (OSError, ValueError) as error:
-                logger.warning("pool %s keeps its old hosts for now: %s", quote(self.name), error)
-                return old
-            if new is old or self._replace(old, new):
+                name = _core.quote(self.name)
+                logger().warning("pool %s keeps its old hosts for now: %s", name, error)
+                break
+            if self._replace(old, new):
                 return new
+        return old
 
     def _replace(self, old: Hosts, new: Hosts) -> bool:
         """Fail if another thread came first. A lock would hang a signal handler or a fork."""

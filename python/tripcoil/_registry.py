@@ -7,15 +7,21 @@ import weakref
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, Unpack, overload
 
-from tripcoil._core import Breaker
+from tripcoil import _core
+from tripcoil._alike import alike
+from tripcoil._breaker import Breaker
+from tripcoil._callables import without_partials
 from tripcoil._decorator import OPTIONS
 from tripcoil._live import registered
+from tripcoil._settings import Checked
 
 if TYPE_CHECKING:
     from tripcoil._types import Decorator, Guarded, Settings, SettingsAndOptions
 
 P = ParamSpec("P")
 R = TypeVar("R")
+
+_DEFAULT_FILTERS = {"errors": (Exception,), "ignore": ()}
 
 # The newest function of each name. Closures share a name, but not a breaker.
 _of_functions: weakref.WeakValueDictionary[str, Breaker] = weakref.WeakValueDictionary()
@@ -59,25 +65,33 @@ def _named(name: object, settings: dict[str, Any]) -> Breaker:
         found = registered.setdefault(name, made)
         if found is made:
             return made
-    if settings and not found._has_settings(settings):
-        raise ValueError(f"breaker {name!r} already exists with {_difference(found, settings)}")
+    if settings and (difference := _difference(found, Checked(name, _core.FOR_BREAKER, settings))):
+        raise ValueError(f"breaker {name!r} already exists with {difference}")
     return found
 
 
-def _difference(found: Breaker, settings: dict[str, Any]) -> str:
-    # A private handle fills in the defaults, and leaves a shared window alone.
-    private = {setting: value for setting, value in settings.items() if setting != "store"}
-    wanted = Breaker(found.name, **private).settings
-    differences = [
-        f"{setting}={value!r}, not {wanted.get(setting)!r}"
-        for setting, value in found._own_settings.items()
-        if isinstance(value, int | float | None) and value != wanted.get(setting)
-    ]
-    return "; ".join(differences) or f"store={found._store!r}, not {settings.get('store')!r}"
+def _difference(found: Breaker, wanted: Checked) -> str:
+    """Makes no handle to compare with, since that would count as one more worker of a store."""
+    pairs: dict[str, tuple[object, object]] = {}
+    if not found._has_settings(wanted.native):
+        has, wants = found._own_settings(), _core.list_settings(wanted.native)
+        pairs = {key: (has.get(key), wants.get(key)) for key in has | wants}
+    pairs["store"] = found._store, wanted.store
+    pairs = {key: pair for key, pair in pairs.items() if pair[0] != pair[1]}
+    for key, given in wanted.objects.items():
+        held = found._objects.get(key, _DEFAULT_FILTERS.get(key))
+        if not (_covers(held, given) and _covers(given, held)):
+            pairs[key] = held, given
+    return "; ".join(f"{key}={has!r}, not {wants!r}" for key, (has, wants) in pairs.items())
+
+
+def _covers(some: object, others: object) -> bool:
+    """Whether each entry of the second filter is in the first, in any order."""
+    mine, theirs = (each if isinstance(each, tuple) else (each,) for each in (some, others))
+    return all(any(alike(entry, other) for entry in mine) for other in theirs)
 
 
 def _name_of(function: Any) -> str:
-    while isinstance(function, functools.partial):
-        function = function.func
+    function = without_partials(function)
     named = function if hasattr(function, "__qualname__") else type(function)
     return f"{getattr(named, '__module__', None) or 'builtins'}.{named.__qualname__}"

@@ -1,7 +1,8 @@
-"""What a breaker reports about itself. The extension fills these in by the core's names."""
+"""What a breaker reports about itself. The fields have the core's names."""
 
-from dataclasses import dataclass, field
 from enum import StrEnum, auto
+
+from tripcoil._record import Record
 
 
 class State(StrEnum):
@@ -23,8 +24,7 @@ class State(StrEnum):
     """Every call is admitted until `reset()`."""
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Stats:
+class Stats(Record):
     """A snapshot of a breaker, exact once calls stop. Times are seconds; None is "does not apply".
 
     Now: state, reason, state_age, retry_after (to the next probe), in_flight, stalled.
@@ -77,7 +77,7 @@ class Stats:
     """How many settings `tripcoil set` overrides, if any."""
     last_error: str | None = None
     """The class of the last failure's error, or its status code. Never a message."""
-    state_age: float | None = field(default=None, compare=False)
+    state_age: float | None = None
     """Seconds since the state began. Two snapshots that differ only in this are equal."""
     consecutive_failures: int | None = None
     """Failures since the last success, or since the breaker last closed."""
@@ -85,3 +85,10 @@ class Stats:
     """The median duration of timed calls in the last 30 to 60 seconds, in seconds."""
     latency_p99: float | None = None
     """The 99th percentile of timed calls in the last 30 to 60 seconds, in seconds."""
+
+    _not_compared = frozenset({"state_age"})
+
+    def __init__(self, **fields: object) -> None:
+        if unknown := fields.keys() - self._fields.keys():
+            raise TypeError(f"Stats has no field {min(unknown)!r}")
+        vars(self).update(fields)

@@ -17,7 +17,7 @@ from typing import (
     overload,
 )
 
-from tripcoil._core import Breaker, Store
+from tripcoil import Breaker, Store
 
 P = ParamSpec("P")
 Q = ParamSpec("Q")

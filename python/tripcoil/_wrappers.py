@@ -5,20 +5,22 @@ The extension judges every outcome: a wrapper only tells the permit what happene
 
 from __future__ import annotations
 
-import inspect
 import sys
 from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Callable, Generator
 from typing import TYPE_CHECKING, Any
 
+from tripcoil._callables import is_awaitable
 from tripcoil._errors import RejectedError
-from tripcoil._follow import as_stream, detected, recovery
+from tripcoil._follow import detected, recovery
 from tripcoil._follow.proxy import Follower
 from tripcoil._follow.proxy import resolved as _resolved
 
 if TYPE_CHECKING:
-    from tripcoil._core import Breaker, Permit
+    from tripcoil._core import Permit
 
 Function = Callable[..., Any]
+# Admits a call, as `acquire().__enter__()` does.
+Begin = Callable[[], "Permit"]
 
 
 def for_guard(guard: Function) -> Function:
@@ -29,7 +31,7 @@ def for_guard(guard: Function) -> Function:
 
 
 def for_coroutine(
-    breaker: Breaker,
+    begin: Begin,
     function: Function,
     fallback: Function | None,
     on_failure: bool,
@@ -41,7 +43,7 @@ def for_coroutine(
 
     # Every variable and branch here shows in the cost of a call, so the usual case has its own.
     async def plain(*args: Any, **kwargs: Any) -> Any:
-        permit = breaker._begin()
+        permit = begin()
         try:
             return permit._deliver(await (function(*args, **kwargs) if kwargs else function(*args)))
         except BaseException:
@@ -50,7 +52,7 @@ def for_coroutine(
 
     async def wrapper(*args: Any, **kwargs: Any) -> Any:
         try:
-            permit = breaker._begin()
+            permit = begin()
         except RejectedError as rejection:
             if fallback is None:
                 raise
@@ -77,7 +79,7 @@ def for_coroutine(
 
 async def _awaited(permit: Permit, function: Function, args: Any, kwargs: Any) -> Any:
     awaitable = function(*args, **kwargs)
-    if not inspect.isawaitable(awaitable):
+    if not is_awaitable(awaitable):
         permit.ignore()
         raise TypeError(f'follow="await" needs an awaitable, but {function!r} gave {awaitable!r}')
     return await awaitable
@@ -101,19 +103,23 @@ async def _within(
             permit._fail(cause=TimeoutError.__name__)
 
 
-def for_stream(
-    breaker: Breaker, function: Function, fallback: Function | None, on_failure: bool
+def for_function(
+    begin: Begin,
+    function: Function,
+    fallback: Function | None,
+    on_failure: bool,
+    follower: Follower = detected,
 ) -> Function:
     def wrapper(*args: Any, **kwargs: Any) -> Any:
         try:
-            permit = breaker._begin()
+            permit = begin()
         except RejectedError as rejection:
             if fallback is None:
                 raise
             return fallback(rejection, *args, **kwargs)
         recover = recovery(fallback, args, kwargs) if on_failure else None
         try:
-            return as_stream(permit, function(*args, **kwargs), recover)
+            return follower(permit, function(*args, **kwargs), recover)
         except BaseException as error:
             if not (permit._raised(error) and recover is not None):
                 raise
@@ -123,11 +129,11 @@ def for_stream(
 
 
 def for_generator(
-    breaker: Breaker, function: Function, fallback: Function | None, on_failure: bool
+    begin: Begin, function: Function, fallback: Function | None, on_failure: bool
 ) -> Function:
     def wrapper(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
         try:
-            permit = breaker._begin()
+            permit = begin()
         except RejectedError as rejection:
             if fallback is None:
                 raise
@@ -189,11 +195,11 @@ class _Resumes(Generator[Any, Any, Any]):
 
 
 def for_async_generator(
-    breaker: Breaker, function: Function, fallback: Function | None, on_failure: bool
+    begin: Begin, function: Function, fallback: Function | None, on_failure: bool
 ) -> Function:
     async def wrapper(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
         try:
-            permit = breaker._begin()
+            permit = begin()
         except RejectedError as rejection:
             if fallback is None:
                 raise

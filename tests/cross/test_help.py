@@ -56,7 +56,8 @@ def test_help_describes_every_public_name():
             member = getattr(cls, name, None)
             if inspect.isroutine(member) or isinstance(member, property):
                 assert member.__doc__, (cls, name)
-            elif cls.__name__ not in vars(_core):  # help() shows no docstring for a field
+            elif not (inspect.isdatadescriptor(member) and member.__doc__):
+                # help() shows no docstring for a field
                 assert name in words(cls.__doc__), (cls, name)
 
 
@@ -66,10 +67,10 @@ def test_an_editor_describes_every_member():
             assert any(in_source().get((base.__name__, name)) for base in cls.__mro__), (cls, name)
 
 
-@pytest.mark.parametrize("cls", [tripcoil.Breaker, tripcoil.Permit, tripcoil.Store])
+@pytest.mark.parametrize("cls", [_core.BreakerBase, tripcoil.Permit])
 def test_the_stub_says_what_the_extension_does(cls):
-    for name in [None, *members(cls)]:
-        shown = (getattr(cls, name) if name else cls).__doc__
+    for name in members(cls):
+        shown = getattr(cls, name).__doc__
         assert words(in_source()[cls.__name__, name]) == words(shown) != [], name
 
 

@@ -7,33 +7,23 @@
 typedef struct {
     PyObject base;
     PyObject *value; /* None or a permit */
-    Undo *undo;      /* NULL once it was awaited */
 } Awaitable;
 
-static void discard(PyObject *value, Undo *undo)
-{
-    if (undo)
-        undo(value);
-    Py_DECREF(value);
-}
-
-PyObject *awaitable_new(const Module *module, PyObject *value, Undo *undo)
+PyObject *awaitable_new(const Module *module, PyObject *value)
 {
     if (!value)
         return NULL;
     Awaitable *self = PyObject_New(Awaitable, module->types[TYPE_AWAITABLE]);
     if (!self) {
-        discard(value, undo);
+        Py_DECREF(value);
         return NULL;
     }
     self->value = value;
-    self->undo = undo;
     return (PyObject *)self;
 }
 
 static PySendResult awaitable_send(Awaitable *self, PyObject *Py_UNUSED(sent), PyObject **result)
 {
-    self->undo = NULL;
     *result = Py_NewRef(self->value);
     return PYGEN_RETURN;
 }
@@ -43,14 +33,12 @@ static PyObject *awaitable_next(Awaitable *self)
     if (self->value == Py_None)
         return NULL;
     PyObject *stop = PyObject_CallOneArg(PyExc_StopIteration, self->value);
-    if (stop)
-        self->undo = NULL;
     return stop ? error_raise(stop) : NULL;
 }
 
 static void awaitable_dealloc(Awaitable *self)
 {
-    discard(self->value, self->undo);
+    Py_DECREF(self->value);
     object_free(self);
 }
 

@@ -6,11 +6,7 @@
 
 extern PyType_Spec awaitable_spec;
 
-/* Undoes an __aenter__ that was never awaited, which no __aexit__ follows. */
-typedef void Undo(PyObject *value);
-
-/* Makes an awaitable that gives None or a permit at once. Steals `value`, and passes NULL on.
- * `undo` may be NULL. */
-PyObject *awaitable_new(const Module *module, PyObject *value, Undo *undo);
+/* Makes an awaitable that gives None or a permit at once. Steals `value`, and passes NULL on. */
+PyObject *awaitable_new(const Module *module, PyObject *value);
 
 #endif

@@ -4,8 +4,8 @@
  * fails with NULL or -1 and an exception set. Fields marked "fixed" are written once, before any
  * other thread can see the object, so the path of a call reads them without a lock.
  *
- * Includes and calls run one way: module.c, then members/ and the types beside module.c, then
- * blocks/, calls/ and base/.
+ * Includes and calls run one way: module.c, then the files beside it, then calls/ and base/. The
+ * extension imports nothing: the package hands it what it must call.
  */
 #ifndef TRIPCOIL_EXT_CPYTHON_H
 #define TRIPCOIL_EXT_CPYTHON_H
@@ -26,10 +26,7 @@
 
 #define UNLIKELY(condition) TC_UNLIKELY(condition)
 #define METHOD(function) ((PyCFunction)(void (*)(void))(function))
-#define FINAL_TYPE (Py_TPFLAGS_DEFAULT | Py_TPFLAGS_IMMUTABLETYPE)
-#define INTERNAL_TYPE (FINAL_TYPE | Py_TPFLAGS_DISALLOW_INSTANTIATION)
-
-/* Room for any name after tc_quote. */
-#define QUOTED_MAX (TC_NAME_MAX * 6 + 8)
+#define INTERNAL_TYPE                                                                              \
+    (Py_TPFLAGS_DEFAULT | Py_TPFLAGS_IMMUTABLETYPE | Py_TPFLAGS_DISALLOW_INSTANTIATION)
 
 #endif

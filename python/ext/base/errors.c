@@ -3,7 +3,7 @@
 
 PyObject *error_from_core(const Module *module, const tc_error *error)
 {
-    PyObject *type = module->imports[PY_STORE_ERROR];
+    PyObject *type = module->hooks[HOOK_STORE_ERROR];
     switch (error->kind) {
     case TC_ERROR_MEMORY:
         return PyErr_NoMemory();

@@ -1,8 +1,10 @@
 #include "ext/base/handles.h"
 
-tc_store *store_handle(PyObject *store)
+Breaker *as_breaker(const Module *module, PyObject *object)
 {
-    return store ? ((Store *)store)->handle : NULL;
+    if (PyObject_TypeCheck(object, module->types[TYPE_BREAKER]))
+        return (Breaker *)object;
+    return (Breaker *)PyErr_Format(PyExc_TypeError, "expected a Breaker, not %.120R", object);
 }
 
 PyObject *handles_apply(HandlesUser *user, PyObject *owner, PyObject *iterable)
@@ -14,12 +16,10 @@ PyObject *handles_apply(HandlesUser *user, PyObject *owner, PyObject *iterable)
     size_t count = (size_t)PyTuple_GET_SIZE(breakers), found = 0;
     tc_breaker **handles = PyMem_Calloc(count, sizeof(tc_breaker *));
     for (; handles && found < count; found++) {
-        PyObject *item = PyTuple_GET_ITEM(breakers, found);
-        if (!Py_IS_TYPE(item, module->types[TYPE_BREAKER])) {
-            PyErr_Format(PyExc_TypeError, "expected a Breaker, not %.120R", item);
+        const Breaker *breaker = as_breaker(module, PyTuple_GET_ITEM(breakers, found));
+        if (!breaker)
             break;
-        }
-        handles[found] = ((Breaker *)item)->handle;
+        handles[found] = breaker->handle;
     }
     PyObject *result = !handles        ? PyErr_NoMemory()
                        : found < count ? NULL

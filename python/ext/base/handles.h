@@ -1,51 +1,35 @@
-/* Breaker and Store, the objects that own the core's handles, as every part sees them. */
+/* BreakerBase, the object that owns a handle of the core, as every part sees it. */
 #ifndef TRIPCOIL_EXT_HANDLES_H
 #define TRIPCOIL_EXT_HANDLES_H
 
-#include "ext/base/settings.h"
+#include "ext/base/state.h"
 
-/* The running blocks that were entered by hand. Guarded by the breaker's critical section. */
+/* The settings that are Python objects and that a call reads, each NULL if it was not given. */
 typedef struct {
-    Permit **buckets; /* `size` chains by frame, then `size` chains by context */
-    size_t size;
-    size_t count;
-    uint64_t entered;
-} Blocks;
+    PyObject *errors; /* flat tuples of classes and predicates */
+    PyObject *ignore;
+    PyObject *is_failure;
+    PyObject *clock;
+} Objects;
 
-typedef struct Stripe Stripe;
-
-typedef struct {
-    PyObject base;
-    /* Fixed. */
-    tc_breaker *handle;
-    Module *module;
-    Objects objects;
-    PyObject
-        *listeners[2]; /* its own and its group's or pool's, or its own twice: see calls/events.c */
-    PyObject *hear_success[3]; /* borrowed: that event's dict in each of those, and the process's */
-    PyObject *name;
-    PyObject *key;   /* in its group or pool, or NULL */
-    PyObject *owner; /* the module object, which keeps `module` allocated */
-
-    PyObject *weak_references;
-    Blocks blocks;
-    PyObject *caused_by; /* the latest rejection's words, or NULL; under the critical section */
-    uint32_t cause_id;
-    Stripe *stripes; /* or NULL; fixed while the breaker can be reached */
-    uint64_t maker;  /* the id of the thread that opened the stripes */
-} Breaker;
+/* Its own listeners, its group's or pool's, and the process's. */
+enum { AUDIENCES = 3 };
+typedef enum { EVENT_STATE, EVENT_SUCCESS, EVENT_FAILURE, EVENT_REJECTED, EVENTS } EventKind;
 
 /* Fixed. */
 typedef struct {
     PyObject base;
-    tc_store *handle;
-    PyObject *path;     /* absolute */
-    PyObject *keywords; /* those that Store() was given, or NULL if this one may not create */
-    PyObject *weak_references;
-} Store;
+    tc_breaker *handle;
+    Module *module;
+    Objects objects;
+    PyObject *listeners[EVENTS][AUDIENCES]; /* dicts, whose size tells a call if anyone listens */
+    PyObject *name;
+    PyObject *key;   /* in its group or pool, or NULL */
+    PyObject *owner; /* the module object, which keeps `module` allocated */
+} Breaker;
 
-/* Borrows from a Store, and passes NULL on. */
-tc_store *store_handle(PyObject *store);
+/* Checks the type, and borrows. */
+Breaker *as_breaker(const Module *module, PyObject *object);
 
 /* `breakers` is a tuple, which keeps the handles alive. Their array may be reordered. */
 typedef PyObject *HandlesUser(PyObject *owner, PyObject *breakers, tc_breaker **handles,

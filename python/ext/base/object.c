@@ -11,13 +11,20 @@ void object_share(PyObject *object)
 #endif
 }
 
-PyObject *object_track(const Module *module, ImportId tracker, PyObject *object)
+PyObject *list_with(PyObject *list, PyObject *item)
 {
-    PyObject *tracked = object ? PyObject_CallOneArg(module->imports[tracker], object) : NULL;
-    if (!tracked)
-        Py_CLEAR(object);
-    Py_XDECREF(tracked);
-    return object;
+    if (!item || PyList_Append(list, item) < 0)
+        Py_CLEAR(list);
+    Py_XDECREF(item);
+    return list;
+}
+
+PyObject *dict_with(PyObject *dict, const char *key, PyObject *value)
+{
+    if (!value || PyDict_SetItemString(dict, key, value) < 0)
+        Py_CLEAR(dict);
+    Py_XDECREF(value);
+    return dict;
 }
 
 /* The last step of every deallocator: an instance of a heap type owns a reference to it. */

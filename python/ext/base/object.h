@@ -1,13 +1,14 @@
-/* The steps that every type takes to make and free an object. */
+/* Making and freeing objects. */
 #ifndef TRIPCOIL_EXT_OBJECT_H
 #define TRIPCOIL_EXT_OBJECT_H
 
 #include "ext/base/state.h"
 
 void object_share(PyObject *object);
-
-/* Passes a new object to one of the functions that list them. Steals it, and passes NULL on. */
-PyObject *object_track(const Module *module, ImportId tracker, PyObject *object);
 void object_free(void *object);
+
+/* These steal the container and the item, which may be NULL, and return the container or NULL. */
+PyObject *list_with(PyObject *list, PyObject *item);
+PyObject *dict_with(PyObject *dict, const char *key, PyObject *value);
 
 #endif

@@ -1,32 +1,24 @@
-/* Settings and names, between Python's objects and the core's values. */
+/* Settings and names, between Python's objects and the core's values. The core judges them. */
 #ifndef TRIPCOIL_EXT_SETTINGS_H
 #define TRIPCOIL_EXT_SETTINGS_H
 
 #include "ext/base/state.h"
 
-/* The settings that are Python objects, each NULL if it was not given. */
-typedef struct {
-    PyObject *errors; /* flat tuples of classes and predicates */
-    PyObject *ignore;
-    PyObject *is_failure;
-    PyObject *store;
-    PyObject *clock;
-} Objects;
+/* Sets each item of a dict, and leaves the settings unfinished. */
+int settings_from(const Module *module, tc_scope scope, PyObject *given, tc_settings *settings);
 
-int settings_set(const Module *module, tc_settings *settings, PyObject *name, PyObject *value);
-int settings_parse(const Module *module, tc_scope scope, PyObject *keywords, tc_settings *settings,
-                   Objects *objects);
-PyObject *settings_as_dict(const tc_settings *settings, const Objects *objects);
+/* A breaker's own, without those that are Python objects. */
+PyObject *settings_as_dict(const tc_settings *settings);
+
+/* Checks a duration that is an argument of one function. */
 int setting_seconds(const Module *module, tc_setting setting, PyObject *value, double *seconds);
-int setting_refuse(const Module *module, tc_setting setting, PyObject *value);
 
-/* Refuses an async function, whose coroutine would be taken for a true answer. */
-int setting_check_sync(const Module *module, tc_setting setting, PyObject *function);
+/* Raises the error for an object that is unfit for the setting. */
+PyObject *setting_refuse(const Module *module, tc_setting setting, PyObject *value);
+
 PyObject *value_as_object(tc_value value);
-const char *name_as_text(const Module *module, PyObject *name, size_t *length);
 
-void objects_copy(Objects *to, const Objects *from);
-int objects_traverse(const Objects *objects, visitproc visit, void *arg);
-void objects_clear(Objects *objects);
+/* Checks a name, and borrows its UTF-8. */
+const char *name_as_text(const Module *module, PyObject *name, size_t *length);
 
 #endif

@@ -8,47 +8,34 @@ typedef enum {
     TYPE_BREAKER,
     TYPE_PERMIT,
     TYPE_GUARD,
-    TYPE_STORE,
-    TYPE_FACTORY,
-    TYPE_PLACES,
-    TYPE_HOSTS,
     TYPE_PROBE,
     TYPE_AWAITABLE,
     TYPE_EXIT,
     TYPES
 } TypeId;
 
-/* Objects of the package's Python modules and of the standard library. */
+/* The classes and functions that the package hands over: see tripcoil/_hooks.py. */
 typedef enum {
-    PY_REJECTED_ERROR,
-    PY_CIRCUIT_OPEN_ERROR,
-    PY_BULKHEAD_FULL_ERROR,
-    PY_STORE_ERROR,
-    PY_STATE,
-    PY_STATS,
-    PY_HISTORY_ENTRY,
-    PY_STATE_EVENT,
-    PY_CALL_EVENT,
-    PY_NEW_LISTENERS,
-    PY_ALL_LISTENERS,
-    PY_LOG_TRANSITION,
-    PY_LOG_WARNING,
-    PY_DECORATE,
-    PY_WRAP_FOR_CALL,
-    PY_IS_PLAIN,
-    PY_FOLLOW,
-    PY_RECORD_LATE,
-    PY_SITE_OF,
-    PY_STEMS_FROM_REJECTION,
-    PY_CONTEXT_IDENTITY,
-    PY_TRACK,
-    PY_TRACK_STORE,
-    PY_REDUCE_BREAKER,
-    PY_TIMEDELTA,
-    PY_ABSPATH,
-    PY_IS_ASYNC,
-    IMPORTS
-} ImportId;
+    HOOK_REJECTED_ERROR,
+    HOOK_CIRCUIT_OPEN_ERROR,
+    HOOK_BULKHEAD_FULL_ERROR,
+    HOOK_STORE_ERROR,
+    HOOK_STATE,
+    HOOK_STATE_EVENT,
+    HOOK_CALL_EVENT,
+    HOOK_LOG_TRANSITION,
+    HOOK_LOG_WARNING,
+    HOOK_WRAP_FOR_CALL,
+    HOOK_IS_PLAIN,
+    HOOK_FOLLOW,
+    HOOK_RECORD_LATE,
+    HOOK_SITE_OF,
+    HOOK_STEMS_FROM_REJECTION,
+    HOOK_ENTER_BY_HAND,
+    HOOK_AENTER_BY_HAND,
+    HOOK_EXIT_BY_HAND,
+    HOOKS
+} Hook;
 
 typedef struct Permit Permit;
 
@@ -60,7 +47,7 @@ typedef struct {
     int offset;
 } Site;
 
-/* The latest lookup of a breaker's __exit__: see blocks/with.c. */
+/* The latest lookup of a breaker's __exit__: see calls/with.c. */
 typedef struct {
     Permit *permit; /* or NULL. Borrowed: a permit that is freed takes itself out */
     Site site;
@@ -83,13 +70,13 @@ enum { LOOKUPS = 1 };
 
 typedef struct {
     PyTypeObject *types[TYPES];
-    PyObject *imports[IMPORTS];
+    PyObject *hooks[HOOKS];
     PyObject *states[TC_STATES];
     PyObject *reasons[TC_REASONS];
     PyObject *probes;      /* a context variable: a tuple of the probes shared with this context */
     void *spare_permit;    /* the memory of the last one freed; used only under the GIL */
     atomic_size_t detours; /* shared probes and late calls; while 0, no call looks for either */
-    atomic_size_t late_calls; /* see calls/late.h */
+    atomic_size_t late_calls; /* see call_record_late */
     Lookup lookups[LOOKUPS];
     tc_scrapes scrapes; /* guarded by the module's critical section */
     atomic_uintptr_t plain_classes[PLAIN_CLASSES + PLAIN_CHOICES]; /* see calls/results.h */

@@ -1,27 +1,6 @@
 #include "ext/calls/call.h"
 
 #include "ext/base/errors.h"
-#include "ext/calls/causes.h"
-#include "ext/calls/late.h"
-
-/* Gives "caused by ...", which tripcoil._errors looks for, or NULL without an exception. */
-static PyObject *caused_by(Breaker *breaker, tc_reason reason)
-{
-    uint32_t id = tc_state_cause_id(breaker->handle, reason);
-    if (!id)
-        return NULL;
-    PyObject *words;
-    tc_cause cause;
-    Py_BEGIN_CRITICAL_SECTION(breaker);
-    words = id == breaker->cause_id ? Py_XNewRef(breaker->caused_by) : NULL;
-    if (!words && tc_state_cause(breaker->handle, reason, cause)) {
-        words = PyUnicode_FromFormat("caused by %s", cause);
-        Py_XSETREF(breaker->caused_by, Py_XNewRef(words));
-        breaker->cause_id = id == tc_state_cause_id(breaker->handle, reason) ? id : 0;
-    }
-    Py_END_CRITICAL_SECTION();
-    return words;
-}
 
 /* Skips the class's __init__, which is Python. The message is built when somebody reads it. */
 static PyObject *rejection_new(Breaker *breaker, const tc_permit *permit, tc_result result)
@@ -33,9 +12,12 @@ static PyObject *rejection_new(Breaker *breaker, const tc_permit *permit, tc_res
         return NULL;
     PyObject *state = module->states[tc_reason_state(permit->reason)];
     PyObject *reason = module->reasons[permit->reason];
-    PyObject *cause = caused_by(breaker, permit->reason), *args;
+    tc_cause text;
+    bool has_cause = tc_state_cause(breaker->handle, permit->reason, text);
+    /* tripcoil._errors looks for these words. */
+    PyObject *cause = has_cause ? PyUnicode_FromFormat("caused by %s", text) : NULL, *args;
     char known[TC_EXPLANATION_MAX];
-    if (!cause && PyErr_Occurred())
+    if (has_cause && !cause)
         args = NULL;
     else if (tc_explain(breaker->handle, result, known))
         args = Py_BuildValue(cause ? "OOOOsO" : "OOOOs", breaker->name, retry_after, state, reason,
@@ -46,8 +28,8 @@ static PyObject *rejection_new(Breaker *breaker, const tc_permit *permit, tc_res
     Py_DECREF(retry_after);
     if (!args)
         return NULL;
-    ImportId class = result & TC_REJECTED_FULL ? PY_BULKHEAD_FULL_ERROR : PY_CIRCUIT_OPEN_ERROR;
-    PyTypeObject *type = (PyTypeObject *)module->imports[class];
+    Hook class = result & TC_REJECTED_FULL ? HOOK_BULKHEAD_FULL_ERROR : HOOK_CIRCUIT_OPEN_ERROR;
+    PyTypeObject *type = (PyTypeObject *)module->hooks[class];
     PyObject *rejection = type->tp_new(type, args, NULL);
     Py_DECREF(args);
     return rejection;
@@ -63,7 +45,7 @@ PyObject *rejection_raise(PyObject *rejection)
 int call_admitted(Breaker *breaker, Call *call, tc_result result, PyObject **rejection)
 {
     call->shadowed = (result & TC_REJECTED) && !tc_refused(result);
-    if (!(result & TC_REJECTED) || (call->shadowed && !HAS_LISTENERS(breaker, EVENT_REJECTED))) {
+    if (!(result & TC_REJECTED) || (call->shadowed && !has_listeners(breaker, EVENT_REJECTED))) {
         if (events_announce(breaker, result) == 0)
             return 0;
         call_abandon(breaker, call);
@@ -78,16 +60,41 @@ int call_admitted(Breaker *breaker, Call *call, tc_result result, PyObject **rej
     return status;
 }
 
+int call_record_late(Module *module, PyObject *breakers)
+{
+    if (!atomic_load(&module->late_calls))
+        return 0;
+    PyObject *record = module->hooks[HOOK_RECORD_LATE], *interrupt = NULL;
+    PyObject *result = PyObject_CallOneArg(record, breakers);
+    if (!result)
+        error_report(record, &interrupt);
+    Py_XDECREF(result);
+    return interrupt_raise(interrupt);
+}
+
 int call_detour(Breaker *breaker)
 {
-    return late_record(breaker) < 0 ? -1 : nested_rides(breaker);
+    PyObject *breakers = PyTuple_Pack(1, breaker);
+    int status = breakers ? call_record_late(breaker->module, breakers) : -1;
+    Py_XDECREF(breakers);
+    return status < 0 ? -1 : nested_rides(breaker);
+}
+
+void call_blame(const Breaker *breaker, Call *call, PyObject *cause)
+{
+    Py_ssize_t length;
+    const char *text = cause ? PyUnicode_AsUTF8AndSize(cause, &length) : NULL;
+    if (text)
+        tc_name_cause(breaker->handle, &call->permit, text, (size_t)length);
+    else
+        PyErr_Clear();
 }
 
 int call_resolve(Breaker *breaker, Call *call, PyObject *function, tc_result result,
                  PyObject **rejection)
 {
     if (result == TC_WANTS_SITE) {
-        PyObject *number = PyObject_CallOneArg(breaker->module->imports[PY_SITE_OF],
+        PyObject *number = PyObject_CallOneArg(breaker->module->hooks[HOOK_SITE_OF],
                                                function ? function : Py_None);
         if (!number)
             return -1;
@@ -106,7 +113,7 @@ static bool ended_by_nested_call(Breaker *breaker, const Call *call, PyObject *e
 {
     if (!error || !tc_may_be_nested(breaker->handle, &call->permit))
         return false;
-    PyObject *ask = breaker->module->imports[PY_STEMS_FROM_REJECTION];
+    PyObject *ask = breaker->module->hooks[HOOK_STEMS_FROM_REJECTION];
     PyObject *answer = PyObject_CallFunctionObjArgs(ask, error, breaker->name, NULL);
     if (!answer)
         error_report(ask, interrupt);
@@ -122,8 +129,11 @@ int call_finish(Breaker *breaker, Call *call, tc_outcome outcome, double delay, 
         nested_end(breaker, &call->shared);
     if (ended_by_nested_call(breaker, call, error, &interrupt))
         outcome = TC_NESTED;
-    if (error && outcome != TC_SUCCESS && outcome != TC_IGNORED)
-        cause_name_error(breaker, &call->permit, error);
+    if (error && outcome != TC_SUCCESS && outcome != TC_IGNORED) {
+        PyObject *class_name = PyType_GetName(Py_TYPE(error));
+        call_blame(breaker, call, class_name);
+        Py_XDECREF(class_name);
+    }
     double now = TC_NOW;
     if (call->permit.flags && clock_read(breaker->objects.clock, &now) < 0) {
         error_report(breaker->objects.clock, &interrupt);

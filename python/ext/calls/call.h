@@ -30,6 +30,13 @@ PyObject *rejection_raise(PyObject *rejection);
 int call_resolve(Breaker *breaker, Call *call, PyObject *function, tc_result result,
                  PyObject **rejection);
 
+/* A late call has ended, perhaps in sight of its caller, but another thread has yet to record it:
+ * see _follow/futures.py. Records those of a tuple of breakers. Fails only with an interrupt. */
+int call_record_late(Module *module, PyObject *breakers);
+
+/* Names the cause by a str, which may be NULL with an exception set. Leaves none set. */
+void call_blame(const Breaker *breaker, Call *call, PyObject *cause);
+
 /* Records the breaker's late calls, and returns what nested_rides does. */
 int call_detour(Breaker *breaker);
 
@@ -64,7 +71,7 @@ static inline Py_ALWAYS_INLINE int call_succeed(Breaker *breaker, Call *call)
     if (UNLIKELY(call->shared || breaker->objects.clock))
         return call_finish(breaker, call, TC_SUCCESS, 0, NULL);
     tc_result result = tc_record(breaker->handle, &call->permit, TC_SUCCESS, TC_NOW);
-    if (UNLIKELY(result != TC_SUCCEEDED || HAS_SUCCESS_LISTENERS(breaker)))
+    if (UNLIKELY(result != TC_SUCCEEDED || has_listeners(breaker, EVENT_SUCCESS)))
         return events_recorded(breaker, &call->permit, result, NULL);
     return 0;
 }

@@ -1,11 +1,7 @@
-/* Telling listeners and the log what happened. An Exception that they raise is only reported.
- *
- * A breaker's listeners are a tripcoil._events.Listeners: a tuple with a dict for each kind of
- * event, so a call learns from a dict's size that nobody listens. */
+/* Telling listeners and the log what happened. An Exception that they raise is only reported. */
 #include "ext/calls/events.h"
 
 #include "ext/base/errors.h"
-#include "ext/calls/causes.h"
 
 /* Takes the result of a call that nobody waits for. */
 static void discard(PyObject *result, PyObject *culprit, PyObject **interrupt)
@@ -30,40 +26,28 @@ static void notify(PyObject *subscriptions, PyObject *event, PyObject **interrup
 
 static void publish(Breaker *breaker, EventKind kind, PyObject *event, PyObject **interrupt)
 {
-    notify(LISTENERS_OF(breaker, 0, kind), event, interrupt);
-    if (breaker->listeners[1] != breaker->listeners[0])
-        notify(LISTENERS_OF(breaker, 1, kind), event, interrupt);
-    notify(ALL_LISTENERS(breaker, kind), event, interrupt);
-}
-
-static const char *quote_name(const Breaker *breaker, char quoted[QUOTED_MAX])
-{
-    size_t length;
-    const char *name = tc_breaker_name(breaker->handle, &length);
-    return tc_quote(quoted, QUOTED_MAX, name, length);
+    for (int i = 0; i < AUDIENCES; i++)
+        notify(breaker->listeners[kind][i], event, interrupt);
 }
 
 static void warn(Breaker *breaker, const char *warning, PyObject **interrupt)
 {
-    char quoted[QUOTED_MAX];
-    PyObject *log = breaker->module->imports[PY_LOG_WARNING];
-    discard(PyObject_CallFunction(log, "ssO", quote_name(breaker, quoted), warning, breaker->name),
-            log, interrupt);
+    PyObject *log = breaker->module->hooks[HOOK_LOG_WARNING];
+    discard(PyObject_CallFunction(log, "Os", breaker->name, warning), log, interrupt);
 }
 
 static void announce_transition(Breaker *breaker, tc_state old, tc_reason reason,
                                 PyObject **interrupt)
 {
     const Module *module = breaker->module;
-    PyObject *event =
-        PyObject_CallFunction(module->imports[PY_STATE_EVENT], "OOOON", breaker,
-                              module->states[old], module->states[tc_reason_state(reason)],
-                              module->reasons[reason], cause_of_state(breaker, reason));
+    tc_cause cause;
+    bool has_cause = tc_state_cause(breaker->handle, reason, cause);
+    PyObject *event = PyObject_CallFunction(
+        module->hooks[HOOK_STATE_EVENT], "OOOOz", breaker, module->states[old],
+        module->states[tc_reason_state(reason)], module->reasons[reason], has_cause ? cause : NULL);
     if (event) {
-        char quoted[QUOTED_MAX];
-        PyObject *log = module->imports[PY_LOG_TRANSITION];
-        discard(PyObject_CallFunction(log, "sO", quote_name(breaker, quoted), event), log,
-                interrupt);
+        PyObject *log = module->hooks[HOOK_LOG_TRANSITION];
+        discard(PyObject_CallOneArg(log, event), log, interrupt);
         publish(breaker, EVENT_STATE, event, interrupt);
     }
     discard(event, (PyObject *)breaker, interrupt);
@@ -81,9 +65,9 @@ static void announce(Breaker *breaker, tc_result result, PyObject **interrupt)
 static void deliver(Breaker *breaker, EventKind kind, const tc_permit *permit, PyObject *error,
                     PyObject **interrupt)
 {
-    if (!HAS_LISTENERS(breaker, kind))
+    if (!has_listeners(breaker, kind))
         return;
-    PyObject *class = breaker->module->imports[PY_CALL_EVENT];
+    PyObject *class = breaker->module->hooks[HOOK_CALL_EVENT];
     double seconds;
     bool slow;
     error = error ? error : Py_None;

@@ -50,7 +50,7 @@ static bool names(PyObject *filter, PyObject *error, PyObject *base)
 
 static tc_outcome outcome_of_rejection(Breaker *breaker, PyObject *error)
 {
-    if (!names(breaker->objects.errors, error, breaker->module->imports[PY_REJECTED_ERROR]) ||
+    if (!names(breaker->objects.errors, error, breaker->module->hooks[HOOK_REJECTED_ERROR]) ||
         matches(breaker->objects.ignore, error, true) > 0)
         return TC_IGNORED;
     if (PyErr_Occurred())
@@ -111,7 +111,7 @@ tc_outcome outcome_of_error(Breaker *breaker, PyObject *error)
 {
     if (PyErr_GivenExceptionMatches(error, PyExc_BaseExceptionGroup))
         return outcome_of_group(breaker, error);
-    if (PyErr_GivenExceptionMatches(error, breaker->module->imports[PY_REJECTED_ERROR]))
+    if (PyErr_GivenExceptionMatches(error, breaker->module->hooks[HOOK_REJECTED_ERROR]))
         return outcome_of_rejection(breaker, error);
 
     bool ordinary = PyErr_GivenExceptionMatches(error, PyExc_Exception);

@@ -44,13 +44,10 @@ static PyObject *guard_from(const Target *target, PyObject *wrapper)
 PyObject *guard_new(Breaker *breaker, PyObject *args)
 {
     PyObject *function, *fallback;
-    int on_failure, never_follows = false;
-    if (!PyArg_ParseTuple(args, "OOp|p:_guard", &function, &fallback, &on_failure, &never_follows))
+    int on_failure;
+    if (!PyArg_ParseTuple(args, "OOp:_guard", &function, &fallback, &on_failure))
         return NULL;
-    Target target = {.breaker = breaker,
-                     .function = function,
-                     .enter = call_entry(function),
-                     .never_follows = never_follows};
+    Target target = {.breaker = breaker, .function = function, .enter = call_entry(function)};
     if (fallback != Py_None) {
         target.fallback = fallback;
         target.fallback_on_failure = on_failure;
@@ -107,9 +104,9 @@ static PyObject *guard_reduce(Guard *self, PyObject *Py_UNUSED(unused))
     if (self->wrapper)
         return PyObject_GetAttrString(self->wrapper, "__qualname__");
     const Target *target = &self->target;
-    return Py_BuildValue("N(OOii)", PyObject_GetAttrString((PyObject *)target->breaker, "_guard"),
+    return Py_BuildValue("N(OOi)", PyObject_GetAttrString((PyObject *)target->breaker, "_guard"),
                          target->function, target->fallback ? target->fallback : Py_None,
-                         target->fallback_on_failure, target->never_follows);
+                         target->fallback_on_failure);
 }
 
 static int guard_traverse(Guard *self, visitproc visit, void *arg)

@@ -4,10 +4,7 @@
 #include "ext/base/awaitable.h"
 #include "ext/base/errors.h"
 #include "ext/base/object.h"
-#include "ext/calls/causes.h"
 #include "ext/calls/filters.h"
-#include "ext/calls/late.h"
-#include "ext/calls/references.h"
 #include "ext/calls/results.h"
 
 /* Most permits are freed before the next is made, so keeping one saves the allocator's time. */
@@ -24,12 +21,6 @@ static void release(Permit *self)
 {
     Breaker *breaker = self->breaker;
 #ifdef Py_GIL_DISABLED
-    int stripe = self->stripe;
-    if (stripe != NO_STRIPE) {
-        PyObject_GC_Del(self);
-        references_leave(breaker, stripe);
-        return;
-    }
     object_free(self);
 #else
     if (breaker->module->spare_permit) {
@@ -42,32 +33,25 @@ static void release(Permit *self)
     Py_DECREF(breaker);
 }
 
-Permit *permit_empty(Breaker *breaker, int stripe)
+Permit *permit_empty(Breaker *breaker)
 {
     Permit *self = allocate(breaker->module);
     if (!self)
         return NULL;
-    if (stripe == NO_STRIPE)
-        Py_INCREF(breaker);
-    else
-        references_take(breaker, stripe);
-    self->stripe = stripe;
-    self->breaker = breaker;
+    self->breaker = (Breaker *)Py_NewRef(breaker);
     self->exit = NULL;
     self->lookup = NULL;
     self->call.permit.flags = 0;
     self->call.shadowed = self->tracking = self->decided = self->settled = false;
     self->delay = 0;
     self->call.shared = self->error = NULL;
-    self->index[BY_FRAME].key = self->index[BY_CONTEXT].key = NULL;
-    self->index[BY_FRAME].link = NULL;
     PyObject_GC_Track(self);
     return self;
 }
 
 Permit *permit_new(Breaker *breaker, Call *call)
 {
-    Permit *self = permit_empty(breaker, NO_STRIPE);
+    Permit *self = permit_empty(breaker);
     if (self)
         self->call = *call;
     else
@@ -86,7 +70,7 @@ static inline int admit(Permit *self)
 
 Permit *permit_acquire(Breaker *breaker)
 {
-    Permit *self = permit_empty(breaker, NO_STRIPE);
+    Permit *self = permit_empty(breaker);
     if (self && UNLIKELY(admit(self) < 0))
         Py_CLEAR(self);
     return self;
@@ -104,7 +88,7 @@ int permit_open(Permit *self)
 
 Permit *permit_begin(Breaker *breaker)
 {
-    Permit *self = permit_empty(breaker, NO_STRIPE);
+    Permit *self = permit_empty(breaker);
     if (self && UNLIKELY(permit_open(self) < 0))
         Py_CLEAR(self);
     return self;
@@ -226,7 +210,7 @@ static void blame(Permit *self, PyObject *cause)
 {
     Py_BEGIN_CRITICAL_SECTION(self);
     if (!self->decided)
-        cause_name(self->breaker, &self->call.permit, cause);
+        call_blame(self->breaker, &self->call, cause);
     Py_END_CRITICAL_SECTION();
 }
 
@@ -297,7 +281,9 @@ static PyObject *permit_leave(Permit *self, PyObject *Py_UNUSED(unused))
 /* The caller pairs each True with one False. */
 static PyObject *permit_late(Permit *self, PyObject *late)
 {
-    late_count(self->breaker->module, late == Py_True);
+    size_t step = late == Py_True ? 1 : (size_t)-1;
+    atomic_fetch_add(&self->breaker->module->late_calls, step);
+    atomic_fetch_add(&self->breaker->module->detours, step);
     Py_RETURN_NONE;
 }
 
@@ -317,7 +303,7 @@ static PyObject *permit_deliver(Permit *self, PyObject *result)
     int plain = result_is_plain(module, result);
     if (UNLIKELY(plain <= 0))
         return plain ? NULL
-                     : PyObject_CallFunctionObjArgs(module->imports[PY_FOLLOW], self, result, NULL);
+                     : PyObject_CallFunctionObjArgs(module->hooks[HOOK_FOLLOW], self, result, NULL);
     return permit_returned(self, result);
 }
 
@@ -360,12 +346,12 @@ PyObject *permit_exit(Permit *self, PyObject *const *args, Py_ssize_t count)
 
 static PyObject *permit_aenter(Permit *self, PyObject *unused)
 {
-    return awaitable_new(self->breaker->module, permit_enter(self, unused), NULL);
+    return awaitable_new(self->breaker->module, permit_enter(self, unused));
 }
 
 static PyObject *permit_aexit(Permit *self, PyObject *const *args, Py_ssize_t count)
 {
-    return awaitable_new(self->breaker->module, permit_exit(self, args, count), NULL);
+    return awaitable_new(self->breaker->module, permit_exit(self, args, count));
 }
 
 static PyObject *permit_host(Permit *self, void *Py_UNUSED(closure))
@@ -396,8 +382,6 @@ static int permit_traverse(Permit *self, visitproc visit, void *arg)
     Py_VISIT(Py_TYPE(self));
     Py_VISIT(self->breaker);
     Py_VISIT(self->error);
-    Py_VISIT(self->index[BY_FRAME].key);
-    Py_VISIT(self->index[BY_CONTEXT].key);
     return 0;
 }
 
@@ -413,8 +397,6 @@ static void permit_dealloc(Permit *self)
     if (UNLIKELY(self->call.permit.flags || self->call.shared))
         call_abandon(self->breaker, &self->call);
     Py_XDECREF(self->error);
-    Py_XDECREF(self->index[BY_FRAME].key);
-    Py_XDECREF(self->index[BY_CONTEXT].key);
     release(self);
 }
 
@@ -460,7 +442,7 @@ static PyMemberDef permit_members[] = {
     {0},
 };
 
-/* No tp_clear: a cycle through a permit also runs through its breaker's blocks or listeners, or
+/* No tp_clear: a cycle through a permit also runs through its breaker's attributes or listeners, or
  * through an exception, and those clear themselves. */
 static PyType_Slot permit_slots[] = {
     {Py_tp_doc, "One admitted call. Its first verdict stands; dropped, it counts as nothing."},

@@ -4,15 +4,12 @@
 
 #include "ext/calls/call.h"
 
-typedef enum { BY_FRAME, BY_CONTEXT, INDEXES } BlockIndex;
-
 struct Permit {
     PyObject base;
     /* Fixed. */
     Breaker *breaker;
     vectorcallfunc exit; /* or NULL, unless it was looked up as the breaker's __exit__ */
     Lookup *lookup;      /* where it may be waiting for __enter__, or NULL */
-    int stripe;          /* see references.c */
 
     /* Guarded by the permit's critical section. */
     Call call;
@@ -22,14 +19,6 @@ struct Permit {
     tc_outcome verdict;
     double delay;
     PyObject *error; /* behind the verdict, or NULL */
-
-    /* Its place in the breaker's Blocks. */
-    uint64_t order;
-    struct {
-        PyObject *key;
-        Permit *next;
-        Permit **link; /* the pointer that points here, or NULL outside the table */
-    } index[INDEXES];
 };
 
 extern PyType_Spec permit_spec;
@@ -39,7 +28,7 @@ Permit *permit_new(Breaker *breaker, Call *call);
 Permit *permit_acquire(Breaker *breaker);
 
 /* Makes a permit that holds no call yet. */
-Permit *permit_empty(Breaker *breaker, int stripe);
+Permit *permit_empty(Breaker *breaker);
 
 /* Admits a call on an empty permit, which is then tracking and shared, as at the start of a block.
  * permit_begin takes both steps. */

@@ -20,7 +20,7 @@ static int ask(const Module *module, PyTypeObject *type)
     PyObject *owner = PyType_GetModule(module->types[TYPE_BREAKER]);
     PyObject *on_death = owner ? PyCFunction_New(&definition, owner) : NULL;
     PyObject *answer =
-        on_death ? PyObject_CallFunctionObjArgs(module->imports[PY_IS_PLAIN], type, on_death, NULL)
+        on_death ? PyObject_CallFunctionObjArgs(module->hooks[HOOK_IS_PLAIN], type, on_death, NULL)
                  : NULL;
     int plain = answer ? answer == Py_True : -1;
     Py_XDECREF(answer);

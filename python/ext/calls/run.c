@@ -55,7 +55,7 @@ static Py_NO_INLINE PyObject *follow(const Target *target, Call *call, PyObject 
                                      PyObject *const *args, size_t nargsf, PyObject *kwnames)
 {
     PyObject *permit = (PyObject *)permit_new(target->breaker, call);
-    PyObject *function = target->breaker->module->imports[PY_FOLLOW];
+    PyObject *function = target->breaker->module->hooks[HOOK_FOLLOW];
     PyObject *followed = NULL;
     if (permit && target->fallback_on_failure) {
         PyObject *const first[] = {permit, result, target->fallback};
@@ -94,7 +94,7 @@ PyObject *call_run(const Target *target, PyObject *const *args, size_t nargsf, P
     if (UNLIKELY(!result))
         return finish_raised(target, &call, args, nargsf, kwnames);
     int plain = result_is_plain(breaker->module, result);
-    if (UNLIKELY(!plain) && !target->never_follows)
+    if (UNLIKELY(!plain))
         return follow(target, &call, result, args, nargsf, kwnames);
     int status;
     if (UNLIKELY(plain < 0))

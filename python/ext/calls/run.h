@@ -11,7 +11,6 @@ typedef struct {
     vectorcallfunc enter; /* from call_entry */
     PyObject *fallback;   /* or NULL */
     bool fallback_on_failure;
-    bool never_follows; /* a future or a generator is just a result */
 } Target;
 
 vectorcallfunc call_entry(PyObject *function);

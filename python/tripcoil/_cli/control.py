@@ -13,7 +13,7 @@ from tripcoil._events import logger
 
 def run(args: Namespace) -> int:
     # With no handler, logging would repeat the transition on stderr.
-    logger.addHandler(logging.NullHandler())
+    logger().addHandler(logging.NullHandler())
     name = args.name
     with opened(args, writable=True) as target:
         before = target.status(name)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from tripcoil import Breaker, State
-from tripcoil._core import Hosts
+from tripcoil._core import host_role, host_shares
 
 Row = Mapping[str, Any]
 
@@ -20,13 +20,13 @@ def roles(breakers: Sequence[Breaker]) -> list[dict[str, Any]]:
     found = [dict.fromkeys(("pool", "weight", "backup", "share")) for _ in breakers]
     members: dict[str, list[int]] = {}
     for index, breaker in enumerate(breakers):
-        if role := Hosts.role(breaker):
+        if role := host_role(breaker):
             found[index].update(zip(("pool", "weight", "backup"), role, strict=True))
             members.setdefault(role[0], []).append(index)
     for indexes in members.values():
         # A reader can meet hosts of both an old list and a new one, which may be too many.
         if len(indexes) <= _HOSTS_MAX:
-            shares = Hosts.shares(*(breakers[index] for index in indexes))
+            shares = host_shares(breakers[index] for index in indexes)
             for index, share in zip(indexes, shares, strict=True):
                 found[index]["share"] = share
     return found

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any, ClassVar
 
+from tripcoil import Breaker, Permit
 from tripcoil._clients.policy import Policy
-from tripcoil._core import Breaker, Permit
 from tripcoil._errors import BulkheadFullError, RejectedError
 from tripcoil._stats import State
 

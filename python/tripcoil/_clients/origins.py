@@ -7,8 +7,8 @@ import ipaddress
 import re
 from urllib.parse import urlsplit
 
+from tripcoil import Breaker
 from tripcoil._clients.keys import room_for_keys, shortened
-from tripcoil._core import Breaker
 from tripcoil._group import Group
 
 _DEFAULT_PORTS = {"http": 80, "https": 443}

@@ -7,10 +7,10 @@ import functools
 from collections.abc import Callable, Hashable, Iterable
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
+from tripcoil import Breaker
 from tripcoil._clients.checks import require
 from tripcoil._clients.keys import room_for_keys, shortened, without_credentials
 from tripcoil._clients.sharing import shared_group
-from tripcoil._core import Breaker
 from tripcoil._group import Group
 
 Request = TypeVar("Request")

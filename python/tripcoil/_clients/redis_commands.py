@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 import redis
 from redis.lock import Lock
 
+from tripcoil import Breaker
 from tripcoil._clients.call import Call
 from tripcoil._clients.policy import Policy
 from tripcoil._clients.server import Server
-from tripcoil._core import Breaker
 
 Args = Sequence[Any]
 PIPELINE = ("PIPELINE",)

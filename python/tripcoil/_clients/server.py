@@ -5,10 +5,11 @@ from __future__ import annotations
 import contextlib
 from typing import Any
 
+from tripcoil import Breaker, Permit
 from tripcoil._clients.call import Call
 from tripcoil._clients.policy import Policy
-from tripcoil._core import Breaker, Permit
 from tripcoil._errors import RejectedError
+from tripcoil._group import Group
 from tripcoil._stats import State
 
 
@@ -34,8 +35,8 @@ class Server:
 
     def __init__(self, kind: type[Call], policy: Policy[Any], address: str) -> None:
         self.policy, self.address, self._kind = policy, address, kind
-        # Until the group has to make its breaker, a key that never changes needs no Python.
-        self._use = policy.group._places.use
+        # A key that never changes is already spelled as the group has it.
+        self._use = Group.__getitem__.__get__(policy.group)
         self._key = "" if policy._key else policy.key_of(None, address)
 
     def breaker(self, request: Any) -> Breaker:

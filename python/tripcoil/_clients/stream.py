@@ -6,8 +6,8 @@ import math
 import time
 import weakref
 
+from tripcoil import Breaker, Permit
 from tripcoil._clients.call import Call
-from tripcoil._core import Breaker, Permit
 from tripcoil._forks import register_at_fork
 
 # Seconds for which a stream that nobody reads may hold a probe or a place in the bulkhead. Long

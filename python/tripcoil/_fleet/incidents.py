@@ -21,7 +21,7 @@ class Incidents:
     def failed(self, error: BaseException, *, expected: bool) -> None:
         if not self._warned and (self._failing or self._is_new()):
             self._warned = True
-            logger.warning(
+            logger().warning(
                 "fleet %s is out of sync, so this host decides alone: %s",
                 self._fleet,
                 error,
@@ -32,11 +32,11 @@ class Incidents:
     def noticed(self, what: str) -> None:
         """Trouble that is over by the time it shows."""
         if not self._failing and self._is_new():
-            logger.warning("fleet %s: %s", self._fleet, what)
+            logger().warning("fleet %s: %s", self._fleet, what)
 
     def synced(self) -> None:
         if self._warned:
-            logger.info("fleet %s is in sync again", self._fleet)
+            logger().info("fleet %s is in sync again", self._fleet)
         if self._failing:
             self._is_new()
         self._failing = self._warned = False

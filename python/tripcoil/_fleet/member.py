@@ -62,7 +62,7 @@ class Member:
         return self._shape._replace(spread_ms=round(spread * 1000))
 
     def encode_shape(self) -> str:
-        return self.shape.encode(self.breaker._own_settings)
+        return self.shape.encode(self.breaker._own_settings())
 
     def want(self, read: Read) -> None:
         self.read = read if self.read is None else max(self.read, read)

@@ -8,11 +8,11 @@ the permit, which frees what it held.
 from __future__ import annotations
 
 import contextlib
-import inspect
 import weakref
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from tripcoil._callables import is_awaitable
 from tripcoil._follow import coroutines, futures, grpc_calls, streams
 from tripcoil._follow.proxy import Follower, Recover, attributes
 
@@ -78,14 +78,14 @@ def as_stream(permit: Permit, result: Any, recover: Recover | None) -> Any:
     """`follow="iterate"`."""
     if streams.is_stream(result):
         return streams.follow(permit, result, recover)
-    if inspect.isawaitable(result):
+    if is_awaitable(result):
         return coroutines.follow(permit, result, recover, as_stream)
     return detected(permit, result, recover)
 
 
 def _follow_generator(permit: Permit, generator: Any, recover: Recover | None) -> Any:
     # One from `types.coroutine` is there to be awaited.
-    follower = _follow_coroutine if inspect.isawaitable(generator) else streams.follow
+    follower = _follow_coroutine if is_awaitable(generator) else streams.follow
     return follower(permit, generator, recover)
 
 

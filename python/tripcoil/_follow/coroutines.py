@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import inspect
 import sys
 import weakref
 from collections.abc import Coroutine, Generator
@@ -31,7 +30,7 @@ class _Unreached:
     def close(self) -> None:
         coroutine = self.take()
         if type(coroutine) is CoroutineType:
-            if inspect.getcoroutinestate(coroutine) == inspect.CORO_CREATED:
+            if not (coroutine.cr_running or coroutine.cr_suspended):
                 coroutine.close()
         elif isinstance(coroutine, Coroutine):
             coroutine.close()

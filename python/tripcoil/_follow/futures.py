@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 import threading
-from concurrent.futures import Future
 from typing import TYPE_CHECKING, Any
 
 from tripcoil._follow.proxy import Recover
 from tripcoil._forks import register_at_fork
 
 if TYPE_CHECKING:
-    from tripcoil._core import Breaker, Permit
+    from concurrent.futures import Future
+
+    from tripcoil import Breaker, Permit
 
 # The futures that are done but not recorded. Each step on it is atomic, so there is no lock.
 _late: dict[_Waiter, Future[Any]] = {}
 
 
 def follow(permit: Permit, future: Any, recover: Recover | None) -> Any:
+    from concurrent.futures import Future  # which loads `logging`
+
     # A task that the function started goes on riding on a probe; the caller does not.
     permit._leave()
     # Awaiting a finished asyncio future does not yield, so a callback would come too late.
@@ -77,10 +80,10 @@ class _Waiter:
             self.permit._late(False)
 
 
-def record_late(breaker: Breaker) -> None:
-    """The extension's entry, before this breaker admits a call."""
+def record_late(breakers: tuple[Breaker, ...]) -> None:
+    """The extension's entry, before one of these breakers admits a call."""
     for waiter, future in _late.copy().items():
-        if waiter.permit._breaker is breaker:
+        if waiter.permit._breaker in breakers:
             waiter.record(future)
 
 

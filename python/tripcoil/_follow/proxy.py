@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
+
+from tripcoil._callables import is_awaitable
 
 if TYPE_CHECKING:
     from tripcoil._core import Permit
@@ -28,7 +29,7 @@ def as_result(permit: Permit, result: Any, recover: Recover | None) -> Any:
 
 
 async def resolved(value: Any) -> Any:
-    return await value if inspect.isawaitable(value) else value
+    return await value if is_awaitable(value) else value
 
 
 class Proxy:

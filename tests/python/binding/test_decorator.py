@@ -236,8 +236,3 @@ def test_a_million_nested_wrappers_raise_recursion_error(run_python):
                 print("refused")
     """
     assert run_python(program).split() == ["refused"] * 2
-
-
-def test_what_cloudpickle_named_under_the_first_release_is_still_there():
-    for name in ("_resolved", "_within", "_or_nothing", "_Resumes", "_first_step"):
-        assert callable(pickle.loads(f"ctripcoil._shims\n{name}\n.".encode()))

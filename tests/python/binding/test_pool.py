@@ -1,11 +1,11 @@
+import asyncio
 import pickle
 import weakref
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 
 import pytest
 
-from tripcoil import BulkheadFullError, CircuitOpenError, Host, Pool, Store, _metrics
-from tripcoil._core import Hosts
+from tripcoil import BulkheadFullError, CircuitOpenError, Host, Pool, Store, _core, _metrics
 
 
 @pytest.fixture
@@ -30,6 +30,74 @@ def test_hosts_take_turns(make_pool):
     pool = make_pool()
     assert serve(pool, 6) in "abcabcab"
     assert (pool.hosts, pool["b"].name, pool["b"].stats().successes) == (list("abc"), "api[b]", 2)
+
+
+def test_call_passes_the_host_and_then_the_arguments(make_pool):
+    pool = make_pool("a")
+    found = pool.call(lambda *args, **kwargs: (args, kwargs), 1, key=2, function=3, self=4)
+    assert found == (("a", 1), {"key": 2, "function": 3, "self": 4})
+    with pytest.raises(TypeError, match="guards a callable"):
+        pool.call("a")
+    assert (pool["a"].stats().successes, pool["a"].stats().ignored) == (1, 0)
+
+
+async def answer_later(host, act):
+    await asyncio.sleep(0)
+    return act()
+
+
+def answer_at_the_end(host, act):
+    yield host
+    return act()
+
+
+@pytest.mark.parametrize(
+    "run",
+    [
+        lambda pool, act: pool.call(lambda host: act()),
+        lambda pool, act: asyncio.run(pool.call(answer_later, act)),
+        lambda pool, act: asyncio.run(pool.call(lambda host: answer_later(host, act))),
+        lambda pool, act: list(pool.call(answer_at_the_end, act)),
+    ],
+)
+def test_call_is_judged_by_the_filters_when_its_work_ends(make_pool, counts, run):
+    pool = make_pool(
+        "a", failure_threshold=9, errors=ArithmeticError, ignore=KeyError, is_failure=bool
+    )
+    run(pool, lambda: 0), run(pool, lambda: 1)
+    for act, error in (lambda: 1 / 0, ZeroDivisionError), ({}.popitem, KeyError):
+        with pytest.raises(error):
+            run(pool, act)
+    assert counts(pool["a"]) == (1, 2, 1)
+
+
+def test_an_async_call_picks_its_host_when_it_is_awaited(make_pool):
+    async def name(host):
+        return host
+
+    pool = make_pool("ab")
+    first, second = pool.call(name), pool.call(name)
+    pool["a"].force_open()
+    assert asyncio.run(first) == "b"
+    pool["b"].force_open()
+    with pytest.raises(CircuitOpenError):
+        asyncio.run(second)
+
+
+def test_a_call_that_returns_a_future_keeps_its_place_until_that_is_done(make_pool):
+    pool, future = make_pool("a", max_concurrent=1), Future()
+    served = []
+    future.add_done_callback(lambda _: served.append(pool.call(str)))
+    assert pool.call(lambda host: future) is future
+    with pytest.raises(BulkheadFullError):
+        pool.call(str)
+    future.set_result(None)
+    assert served == ["a"]
+
+
+def test_a_pool_says_why_it_cannot_be_pickled(make_pool):
+    with pytest.raises(TypeError, match="make one in each process"):
+        pickle.dumps(make_pool())
 
 
 def test_a_failing_host_is_ejected_and_returns(make_pool, clock):
@@ -188,22 +256,22 @@ def test_the_last_of_two_lists_set_at_once_is_reported(tmp_path, monkeypatch, st
     def overtaken(*arguments):
         monkeypatch.undo()
         pool.set_hosts(["a", "c"])
-        return Hosts(*arguments)
+        return _core.pool_new(*arguments)
 
     def overtaken_later(*arguments):
         monkeypatch.undo()
-        made = Hosts(*arguments)
+        made = _core.pool_new(*arguments)
         pool.set_hosts(["b", "c"])
         return made
 
-    def overtaken_and_dropping(factory, hosts, old):
+    def overtaken_and_dropping(parent, hosts, old):
         monkeypatch.undo()
         pool.set_hosts(["a", "b"])
-        Hosts(factory, hosts[:1], old)  # as a third thread would, which then tries again
-        return Hosts(factory, hosts, old)
+        _core.pool_new(parent, hosts[:1], old)  # as a third thread would, which then tries again
+        return _core.pool_new(parent, hosts, old)
 
     for race in overtaken, overtaken_later, overtaken_and_dropping:
-        monkeypatch.setattr("tripcoil._pool.Hosts", race)
+        monkeypatch.setattr(_core, "pool_new", race)
         pool.set_hosts(["a", "b"])
         assert pool.hosts == ["a", "b"]
         assert reported_hosts() == set("ab")

@@ -27,6 +27,62 @@ def test_other_settings_for_a_name_are_refused(name, tmp_path):
         breaker(name, cooldown=5, store=tmp_path / "store")
 
 
+def above(limit):
+    return lambda status: status > limit
+
+
+class Above:
+    def __init__(self, limit):
+        self.limit = limit
+
+    def __call__(self, status):
+        return status > self.limit
+
+    def judge(self, status):
+        return self(status)
+
+
+@pytest.mark.parametrize(
+    ("setting", "first", "second"),
+    [
+        ("errors", OSError, KeyError),
+        ("errors", OSError, [OSError, KeyError]),
+        ("errors", [OSError, KeyError], OSError),
+        ("errors", None, OSError),
+        ("ignore", None, KeyError),
+        ("ignore", lambda error: error.errno == 1, lambda error: error.errno == 2),
+        ("is_failure", None, bool),
+        ("is_failure", len, callable),
+        ("is_failure", above(499), above(399)),
+        ("is_failure", Above(499), Above(399)),
+        ("is_failure", functools.partial(max, 1), functools.partial(max, 2)),
+        ("clock", None, float),
+    ],
+)
+def test_a_conflicting_filter_is_refused(name, setting, first, second):
+    kept = breaker(name, **{setting: first}).settings
+    with pytest.raises(ValueError, match=f"already exists with {setting}="):
+        breaker(name, **{setting: second})
+    assert breaker(name).settings == kept
+
+
+@pytest.mark.parametrize(
+    ("setting", "first", "second"),
+    [
+        ("errors", [OSError, KeyError], (KeyError, [OSError])),
+        ("errors", None, Exception),
+        ("errors", OSError, None),
+        ("ignore", lambda error: error.errno == 1, lambda other: other.errno == 1),
+        ("is_failure", above(499), above(499)),
+        ("is_failure", Above(499), Above(499)),
+        ("is_failure", Above(499).judge, Above(499).judge),
+        ("is_failure", functools.partial(max, 1), functools.partial(max, 1)),
+    ],
+)
+def test_a_filter_may_be_repeated_or_left_out(name, setting, first, second):
+    assert breaker(name, **{setting: first}) is breaker(name, **{setting: second})
+
+
 def test_refused_settings_leave_a_shared_window_alone(name, tmp_path):
     first = breaker(name, store=tmp_path / "store")
     first.call(int)

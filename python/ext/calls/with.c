@@ -6,15 +6,13 @@
  * begun, the interpreter drops the permit, which frees what it held.
  *
  * In between, the module notes the lookup. An entry that is not the next step after it, such as a
- * call of __enter__ by hand, goes to by_hand.c, and so does the exit of an empty permit. That is
+ * call of __enter__ by hand, goes to _by_hand.py, and so does the exit of an empty permit. That is
  * also where a `with` statement would go, slower but working, if its bytecode were to change. */
-#include "ext/blocks/with.h"
+#include "ext/calls/with.h"
 
 #include "ext/base/awaitable.h"
 #include "ext/base/object.h"
-#include "ext/blocks/by_hand.h"
 #include "ext/calls/permit.h"
-#include "ext/calls/references.h"
 
 /* Bytes of bytecode from the lookup to the call. Code that does both by hand needs more. */
 enum { DISTANCE = PY_VERSION_HEX >= 0x030E0000 ? 8 : 0 };
@@ -58,14 +56,46 @@ static Permit *take_expected(Breaker *breaker)
     return permit;
 }
 
+/* Steals the permit. */
+static inline PyObject *opened(Permit *permit)
+{
+    if (UNLIKELY(permit_open(permit) < 0))
+        Py_CLEAR(permit);
+    return (PyObject *)permit;
+}
+
 PyObject *with_enter(Breaker *breaker, PyObject *Py_UNUSED(unused))
 {
     Permit *permit = take_expected(breaker);
     if (UNLIKELY(!permit))
-        return blocks_enter(breaker);
-    if (UNLIKELY(permit_open(permit) < 0))
-        Py_CLEAR(permit);
-    return (PyObject *)permit;
+        return PyObject_CallOneArg(breaker->module->hooks[HOOK_ENTER_BY_HAND], (PyObject *)breaker);
+    return opened(permit);
+}
+
+PyObject *with_aenter(Breaker *breaker, PyObject *Py_UNUSED(unused))
+{
+    const Module *module = breaker->module;
+    Permit *permit = take_expected(breaker);
+    if (UNLIKELY(!permit))
+        return PyObject_CallOneArg(module->hooks[HOOK_AENTER_BY_HAND], (PyObject *)breaker);
+    return awaitable_new(module, opened(permit));
+}
+
+PyObject *with_exit_by_hand(Breaker *breaker, PyObject *const *args, Py_ssize_t count)
+{
+    PyObject *leave = breaker->module->hooks[HOOK_EXIT_BY_HAND], *error = exit_error(args, count);
+    PyObject *found = error ? PyObject_CallFunctionObjArgs(leave, breaker, error, NULL) : NULL;
+    int status = found ? 0 : -1;
+    if (found == Py_False)
+        status = events_warn(breaker, "was exited by a task or thread that did not enter it, so "
+                                      "nothing was recorded; use `with breaker.acquire()` there");
+    Py_XDECREF(found);
+    return status < 0 ? NULL : Py_NewRef(Py_None);
+}
+
+PyObject *with_aexit_by_hand(Breaker *breaker, PyObject *const *args, Py_ssize_t count)
+{
+    return awaitable_new(breaker->module, with_exit_by_hand(breaker, args, count));
 }
 
 /* Whether only the statement holds it, as when there is no `as`. */
@@ -86,7 +116,7 @@ static PyObject *with_exit(PyObject *callable, PyObject *const *args, size_t nar
     if (UNLIKELY(kwnames && PyTuple_GET_SIZE(kwnames)))
         return PyErr_Format(PyExc_TypeError, "__exit__ takes no keyword arguments");
     if (UNLIKELY(!permit->tracking))
-        return blocks_exit(permit->breaker, args, count);
+        return with_exit_by_hand(permit->breaker, args, count);
     if (count != 3 || args[1] != Py_None || !is_unshared(permit))
         return permit_exit(permit, args, count);
     return permit_complete(permit) < 0 ? NULL : Py_NewRef(Py_None);
@@ -96,15 +126,15 @@ static PyObject *with_aexit(PyObject *callable, PyObject *const *args, size_t na
                             PyObject *kwnames)
 {
     const Module *module = ((Permit *)callable)->breaker->module;
-    return awaitable_new(module, with_exit(callable, args, nargsf, kwnames), NULL);
+    return awaitable_new(module, with_exit(callable, args, nargsf, kwnames));
 }
 
 static PyObject *exit_bind(Exit *self, PyObject *instance, PyObject *owner)
 {
-    if (UNLIKELY(!instance || !Py_IS_TYPE(instance, PyDescr_TYPE(self->method))))
+    if (UNLIKELY(!instance || !PyObject_TypeCheck(instance, PyDescr_TYPE(self->method))))
         return Py_TYPE(self->method)->tp_descr_get(self->method, instance, owner);
     Breaker *breaker = (Breaker *)instance;
-    Permit *permit = permit_empty(breaker, references_stripe(breaker));
+    Permit *permit = permit_empty(breaker);
     if (!permit)
         return NULL;
     permit->exit = self->exit;
