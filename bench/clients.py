@@ -98,10 +98,12 @@ def async_httpx(library: str, guarded: bool) -> Iterator[Calls]:
 
 def aiohttp(guarded: bool) -> Iterator[Calls]:
     url = http_url()
-    middlewares = [import_module("tripcoil.aiohttp").BreakerMiddleware()] if guarded else []
 
     async def connect() -> Any:
-        return import_module("aiohttp").ClientSession(middlewares=middlewares)
+        made = import_module("aiohttp").ClientSession()
+        if guarded:
+            import_module("tripcoil.aiohttp").guard(made)
+        return made
 
     async def get() -> None:
         async with session.get(url) as response:

@@ -1,4 +1,7 @@
-"""Guards requests, httpx and aiohttp, and fetches a URL with each: python http_clients.py URL"""
+"""Guards requests, httpx and aiohttp, and fetches a URL with each: python http_clients.py URL
+
+The three guards have one name and the same settings, so they count on one breaker.
+"""
 
 import asyncio
 import sys
@@ -14,7 +17,7 @@ import tripcoil.requests
 
 def with_requests(url: str) -> tripcoil.Stats:
     session = requests.Session()
-    breakers = tripcoil.requests.guard(session, failure_threshold=5)
+    breakers = tripcoil.requests.guard(session)
     session.get(url, timeout=5)
     session.close()
     return breakers[url].stats()
@@ -22,18 +25,18 @@ def with_requests(url: str) -> tripcoil.Stats:
 
 def with_httpx(url: str) -> tripcoil.Stats:
     client = httpx.Client(timeout=5)  # or an AsyncClient
-    breakers = tripcoil.httpx.guard(client, failure_threshold=5)
+    breakers = tripcoil.httpx.guard(client)
     client.get(url)
     client.close()
     return breakers[url].stats()
 
 
 async def with_aiohttp(url: str) -> tripcoil.Stats:
-    middleware = tripcoil.aiohttp.BreakerMiddleware(failure_threshold=5)
-    async with aiohttp.ClientSession(middlewares=[middleware]) as session:
+    async with aiohttp.ClientSession() as session:
+        breakers = tripcoil.aiohttp.guard(session)
         response = await session.get(url)
         await response.read()
-    return middleware.group[url].stats()
+    return breakers[url].stats()
 
 
 if __name__ == "__main__":

@@ -23,7 +23,8 @@ def ask(question: str) -> str:
         reply = first.responses.create(model=os.environ["OPENAI_MODEL"], input=question)
         return reply.output_text
     except openai.APIError as error:
-        if not (isinstance(error, tripcoil.RejectedError) or tripcoil.openai.is_outage(error)):
+        is_refused = isinstance(error, tripcoil.RejectedError | openai.RateLimitError)
+        if not (is_refused or tripcoil.openai.is_outage(error)):
             raise  # a mistake of ours, which falling over would only hide
     message = second.messages.create(
         model=os.environ["ANTHROPIC_MODEL"],

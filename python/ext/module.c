@@ -39,6 +39,7 @@ static const char *const hook_names[HOOKS] = {
     [HOOK_WRAP_FOR_CALL] = "wrap_for_call",
     [HOOK_IS_PLAIN] = "is_plain",
     [HOOK_FOLLOW] = "follow",
+    [HOOK_OUTCOME_OF] = "outcome_of",
     [HOOK_RECORD_LATE] = "record_late",
     [HOOK_SITE_OF] = "site_of",
     [HOOK_STEMS_FROM_REJECTION] = "stems_from_rejection",

@@ -18,6 +18,14 @@ static int add_all(PyObject *owner, tc_statuses *statuses, tc_outcome outcome, P
     return PyErr_Occurred() ? -1 : 0;
 }
 
+static int add_status(PyObject *set, int status)
+{
+    PyObject *number = PyLong_FromLong(status);
+    int result = number ? PySet_Add(set, number) : -1;
+    Py_XDECREF(number);
+    return result;
+}
+
 PyObject *statuses_failing(PyObject *owner, PyObject *args)
 {
     PyObject *listed, *ignored;
@@ -32,17 +40,18 @@ PyObject *statuses_failing(PyObject *owner, PyObject *args)
     if (retry_after && !tc_statuses_allow_retry_after(&statuses, &error))
         return error_from_core(PyModule_GetState(owner), &error);
 
-    PyObject *failing = PyDict_New();
-    for (int status = TC_STATUS_MIN; failing && status <= TC_STATUS_MAX; status++) {
-        if (tc_status_outcome(&statuses, status) != TC_FAILURE)
-            continue;
-        PyObject *obeyed = retry_after && tc_status_names_delay(status) ? Py_True : Py_False;
-        PyObject *key = PyLong_FromLong(status);
-        if (!key || PyDict_SetItem(failing, key, obeyed) < 0)
-            Py_CLEAR(failing);
-        Py_XDECREF(key);
+    PyObject *sets =
+        Py_BuildValue("NNN", PyFrozenSet_New(NULL), PyFrozenSet_New(NULL), PyFrozenSet_New(NULL));
+    for (int status = TC_STATUS_MIN; sets && status <= TC_STATUS_MAX; status++) {
+        tc_outcome outcome = tc_status_outcome(&statuses, status);
+        const bool in[] = {outcome == TC_FAILURE, outcome == TC_IGNORED,
+                           retry_after && tc_status_delay_is_obeyed(&statuses, status)};
+        for (size_t i = 0; sets && i < Py_ARRAY_LENGTH(in); i++) {
+            if (in[i] && add_status(PyTuple_GET_ITEM(sets, i), status) < 0)
+                Py_CLEAR(sets);
+        }
     }
-    return failing;
+    return sets;
 }
 
 PyObject *statuses_from_grpc(PyObject *Py_UNUSED(owner), PyObject *args)

@@ -4,6 +4,7 @@
 
 #include "ext/base/cpython.h"
 
+/* Gives the statuses that fail, those that count as nothing, and those whose delay is obeyed. */
 PyObject *statuses_failing(PyObject *owner, PyObject *args);
 PyObject *statuses_from_grpc(PyObject *owner, PyObject *args);
 

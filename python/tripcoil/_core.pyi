@@ -125,7 +125,7 @@ def metrics_text(breakers: Iterable[BreakerBase], /) -> str:
 
 def failing_statuses(
     statuses: tuple[int, ...] | None, ignore_statuses: tuple[int, ...], retry_after: bool, /
-) -> dict[int, bool]:
+) -> tuple[frozenset[int], frozenset[int], frozenset[int]]:
     """The HTTP statuses that fail under these options, and whether each one's delay is obeyed."""
 
 def grpc_status(code: int, /) -> int:

@@ -1,6 +1,7 @@
 """What the extension calls. It imports nothing, and takes each of these by its name."""
 
 from tripcoil._by_hand import aenter_by_hand, enter_by_hand, exit_by_hand
+from tripcoil._clients.tables import outcome_of
 from tripcoil._decorator import wrap_for_call
 from tripcoil._errors import BulkheadFullError, CircuitOpenError, RejectedError, StoreError
 from tripcoil._events import CallEvent, StateEvent, log_transition, log_warning
@@ -24,6 +25,7 @@ __all__ = [
     "is_plain",
     "log_transition",
     "log_warning",
+    "outcome_of",
     "record_late",
     "site_of",
     "stems_from_rejection",

@@ -3,32 +3,40 @@
 from __future__ import annotations
 
 import asyncio
+import functools
 import sys
-import traceback
-from contextvars import ContextVar
+import weakref
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, Unpack
 
 import aiohttp
 from aiohttp.http_exceptions import ContentEncodingError, HttpProcessingError
+from aiohttp.tracing import Trace
 
 import tripcoil
-from tripcoil._clients.http import FAILING, HttpCall, HttpPolicy, is_unwrapped_outage
+from tripcoil._clients.checks import mark_guarded, refuse_if_guarded, require, require_names
+from tripcoil._clients.http import HttpCall, HttpPolicy, is_answer, is_unwrapped_outage
 from tripcoil._clients.rejection import ClientRejection
+from tripcoil._clients.tables import FAILING
+from tripcoil._clients.tries import Tries
 
 if TYPE_CHECKING:
     from tripcoil._clients.http import HttpOptions
 
-__all__ = ["BreakerMiddleware", "BulkheadFullError", "CircuitOpenError", "is_outage"]
+__all__ = ["BreakerMiddleware", "BulkheadFullError", "CircuitOpenError", "guard", "is_outage"]
 
 _OUTAGES = (aiohttp.ClientConnectionError, ConnectionError, TimeoutError)
+# What a write to a lost connection raises. Any other error of an upload is its source's.
+_LOST = (aiohttp.ClientConnectionResetError, ConnectionError)
 _RETRIED = (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError)
 
 
 def is_outage(error: BaseException) -> bool:
     """Whether an error from aiohttp means that the server is in trouble. For `errors=`."""
-    if isinstance(error, tripcoil.RejectedError) or _ended_in_the_queue(error):
+    if isinstance(error, tripcoil.RejectedError):
         return False
+    if isinstance(error, aiohttp.ClientOSError) and "write request body" in str(error):
+        return type(error.__cause__) in _LOST
     if isinstance(error, aiohttp.ClientResponseError):  # from the parser, a proxy or a status
         return isinstance(error.__cause__, HttpProcessingError) or error.status in FAILING
     # The bare class is for a session or a response closed here, or an upload that raised.
@@ -37,6 +45,12 @@ def is_outage(error: BaseException) -> bool:
     if isinstance(error, aiohttp.ClientPayloadError):
         return not isinstance(error.__cause__, ContentEncodingError)
     return isinstance(error, _OUTAGES) or is_unwrapped_outage(error)
+
+
+def _is_answer(error: Exception) -> bool:
+    if isinstance(error, aiohttp.ClientResponseError):
+        return is_answer(error.status)
+    return isinstance(error, aiohttp.ClientPayloadError)
 
 
 # A session retries or rewraps every other OSError that a middleware raises.
@@ -52,25 +66,41 @@ class BulkheadFullError(_Rejection, tripcoil.BulkheadFullError):
     """A `tripcoil.BulkheadFullError` that is also an `aiohttp.ClientConnectorError`."""
 
 
-# A session tries an idempotent request again when its connection drops. This is the first try's
-# error, until the task's next request, and the timer that the tries of one request share.
-_dropped: ContextVar[tuple[object, Exception] | None] = ContextVar("dropped", default=None)
+_NO_LISTENERS, _NO_CONTEXT = aiohttp.TraceConfig(), SimpleNamespace()
+_NO_LISTENERS.freeze()
+
+
+class _Request(Trace, Tries):
+    """Joins the list of traces that a request's tries share, when it has something to keep there.
+
+    That is an earlier try's failure, or whether it is queued for one of the connector's places.
+    Any trace slows a request down, so the others have none.
+    """
+
+    is_queued = False
+
+    def __init__(self, session: aiohttp.ClientSession) -> None:
+        super().__init__(session, _NO_LISTENERS, _NO_CONTEXT)
+
+    def join(self, request: aiohttp.ClientRequest) -> None:
+        if self not in request._traces:
+            request._traces.append(self)
+
+    async def send_connection_queued_start(self) -> None:
+        self.is_queued = True
+
+    async def send_connection_queued_end(self) -> None:
+        self.is_queued = False
 
 
 class BreakerMiddleware:
     """A client middleware that passes requests on, unless they are rejected.
 
-    It takes `max_size` and every setting of `tripcoil.Breaker` but `errors` and `is_failure`, and
-    these options. Defaults are in brackets.
-        name: the group's name ["http"]
-        key: a function from the request to a string, with a breaker for each [the origin]
-        statuses: the statuses that fail [429 and 500 to 599]
-        retry_after: a 429 or a 503 opens the circuit for as long as it asks [False]
-        ignore_statuses: statuses that count as nothing
-        group: an existing Group, in place of `name` and the settings
+    It takes the same options as `guard`.
     """
 
     def __init__(self, **options: Unpack[HttpOptions[aiohttp.ClientRequest]]) -> None:
+        require_names(aiohttp, aiohttp.BaseConnector, "_available_connections")
         self._policy: HttpPolicy[aiohttp.ClientRequest] = HttpPolicy("http", **options)
 
     @property
@@ -81,30 +111,78 @@ class BreakerMiddleware:
     async def __call__(
         self, request: aiohttp.ClientRequest, handler: aiohttp.ClientHandlerType
     ) -> aiohttp.ClientResponse:
-        if dropped := _dropped.get():
-            _dropped.set(None)
-        url = request.url
+        session, url = request.session, request.url
+        require_names(aiohttp, request, "_timer", "_traces")
+        earlier = [trace for trace in request._traces if isinstance(trace, _Request)]
+        tries = earlier[0] if earlier else _Request(session)
+        if (
+            session.connector
+            and session.connector._available_connections(request.connection_key) < 1
+        ):
+            tries.join(request)
+        dropped, tries.last_error, tries.is_queued = tries.last_error, None, False
         try:
             call = _Call(self._policy, request, f"{url.scheme}://{url.raw_authority}")
         except _Rejection:
-            if dropped is None or dropped[0] is not request._timer:
+            if dropped is None:
                 raise
             # The request did go out, so a rejection would be untrue, and would hide the cause.
-            raise dropped[1] from dropped[1].__cause__
-        call.timer = request._timer
+            raise dropped from dropped.__cause__
+        call.tries, call.timer = tries, request._timer
         try:
             response = await handler(request)
         except BaseException as error:
-            call.raised(error)
+            call.unanswered(error)
+            tries.join(request)
             if isinstance(error, _RETRIED) and not isinstance(error, aiohttp.ClientConnectorError):
-                _dropped.set((request._timer, error))
+                tries.last_error = error  # the session tries an idempotent request again
             raise
         if response.connection is None or response.content.is_eof():
             if not call.judge(response.status, response.headers):
                 call.succeed()
         elif call.responded(response.status, response.headers):
             call.watch(response)
+        if tries.failed_on:
+            tries.join(request)
         return response
+
+
+def guard(
+    session: aiohttp.ClientSession, /, **options: Unpack[HttpOptions[aiohttp.ClientRequest]]
+) -> tripcoil.Group:
+    """Guard every request of `session`, even one with its own middlewares, and return the breakers.
+
+    It takes `max_size` and every setting of `tripcoil.Breaker` but `errors` and `is_failure`, and
+    these options. Defaults are in brackets.
+        name: the group's name ["http"]
+        key: a function from the request to a string, with a breaker for each [the origin]
+        statuses: the statuses that fail [500 to 599]
+        retry_after: a 429 or a 503 opens the circuit for as long as it asks [False]
+        ignore_statuses: statuses that count as nothing
+        group: an existing Group, in place of `name` and the settings
+    """
+    require("session", session, aiohttp.ClientSession, "an aiohttp.ClientSession")
+    require_names(aiohttp, session, "_request", "_middlewares")
+    refuse_if_guarded("session", _has_breaker(session._middlewares))
+    middleware = BreakerMiddleware(**options)
+    mark_guarded("session", session)
+    # A cycle would delay the session's warning that it was never closed.
+    reference, earlier = weakref.ref(session), vars(session).get("_request")
+
+    def request(*args: Any, middlewares: Any = None, **kwargs: Any) -> Any:
+        owner: Any = reference()
+        listed = owner._middlewares if middlewares is None else middlewares
+        if not _has_breaker(listed):
+            listed = (*(listed or ()), middleware)
+        send = earlier or functools.partial(type(owner)._request, owner)
+        return send(*args, middlewares=listed, **kwargs)
+
+    vars(session)["_request"] = request
+    return middleware.group
+
+
+def _has_breaker(middlewares: Any) -> bool:
+    return any(isinstance(each, BreakerMiddleware) for each in middlewares or ())
 
 
 class _Call(HttpCall):
@@ -113,6 +191,7 @@ class _Call(HttpCall):
     circuit_open = CircuitOpenError
     bulkhead_full = BulkheadFullError
 
+    tries: _Request
     timer: Any  # the request's, for its total timeout
     _content: aiohttp.StreamReader | None = None
 
@@ -124,21 +203,24 @@ class _Call(HttpCall):
         )
 
     def is_outage(self, error: Exception) -> bool:
-        if isinstance(error, tripcoil.RejectedError) or not isinstance(error, OSError):
+        if isinstance(error, aiohttp.ClientError) or not isinstance(error, OSError):
             return is_outage(error)
         return True  # the session, outside, will make a ClientOSError of it
 
     def status_of(self, error: Exception) -> int | None:
         return error.status if isinstance(error, aiohttp.ClientHttpProxyError) else None
 
-    def raised(self, error: BaseException) -> None:
-        if _ended_in_the_queue(error):
+    def unanswered(self, error: BaseException) -> None:
+        """End a call that got no headers. aiohttp's own timeouts have classes or its timer."""
+        if self.tries.is_queued or (type(error) is TimeoutError and not self._total_timeout()):
             self.ignore()
-        elif isinstance(error, asyncio.CancelledError):
-            # The total timeout cancels the task, and becomes a TimeoutError only outside.
-            super().raised(self._total_timeout() or error)
         else:
-            super().raised(error)
+            self.raised(error)
+
+    def raised(self, error: BaseException) -> None:
+        # The total timeout cancels the task, and becomes a TimeoutError only outside.
+        is_cancelled = isinstance(error, asyncio.CancelledError)
+        super().raised((is_cancelled and self._total_timeout()) or error)
 
     def _total_timeout(self) -> TimeoutError | None:
         try:
@@ -150,6 +232,7 @@ class _Call(HttpCall):
     def watch(self, response: aiohttp.ClientResponse) -> None:
         """Have a body that is still arriving end the call."""
         assert response.connection is not None
+        require_names(aiohttp, response.content, "_timer")
         self._content = response.content
         self._content._timer = _Reads(self._content._timer, self)  # type: ignore[assignment]
         response.connection.add_callback(self._released)
@@ -171,12 +254,12 @@ class _Call(HttpCall):
         else:
             super().raised(error)
 
-    def end_if_neglected(self) -> None:
+    def give_way_if_neglected(self) -> None:
         # A body may break with no reader there to be told.
         if error := self._body_error():
             super().raised(error)
         else:
-            super().end_if_neglected()
+            super().give_way_if_neglected()
 
 
 class _Reads:
@@ -202,15 +285,3 @@ class _Reads:
         self._call.idle()
         with self._call:
             self._timer.__exit__(*error)
-
-
-def _ended_in_the_queue(error: BaseException) -> bool:
-    """Whether the request was still waiting for one of the connector's own connections."""
-    # A connect timeout is a ConnectionTimeoutError, from a TimeoutError, from the cancellation.
-    # On Python 3.11.2 that last link is only the context.
-    while isinstance(error, TimeoutError) and (earlier := error.__cause__ or error.__context__):
-        error = earlier
-    return isinstance(error, asyncio.CancelledError) and any(
-        frame.f_code.co_name == "_wait_for_available_connection"
-        for frame, _ in traceback.walk_tb(error.__traceback__)
-    )

@@ -3,29 +3,43 @@
 from __future__ import annotations
 
 import contextvars
-from collections.abc import Callable
+import copy
+import sys
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, NoReturn, Unpack
 
 import grpc
 
 import tripcoil
+from tripcoil._clients.checks import mark_guarded, refuse_if_guarded, require, require_names
 from tripcoil._clients.grpc_rpc import Rpc, Watched
+from tripcoil._clients.keys import shortened
 from tripcoil._clients.policy import Policy
 from tripcoil._clients.rejection import ClientRejection
+from tripcoil._clients.tables import FAILING, IGNORED
 from tripcoil._core import grpc_status
 
 if TYPE_CHECKING:
     from tripcoil._clients.policy import Options
+
+    class _Options(Options[grpc.ClientCallDetails, grpc.StatusCode], total=False):
+        statuses: Iterable[grpc.StatusCode] | None
+
 
 __all__ = [
     "BreakerInterceptor",
     "BulkheadFullError",
     "CircuitOpenError",
     "aio_interceptors",
+    "guard",
     "is_outage",
 ]
 
-_OUTAGES = frozenset(code for code in grpc.StatusCode if grpc_status(code.value[0]) != 200)
+_STATUSES = {code: grpc_status(code.value[0]) for code in grpc.StatusCode}
+_OUTAGES = frozenset(code for code, status in _STATUSES.items() if status in FAILING)
+_THROTTLING = frozenset(code for code, status in _STATUSES.items() if status in IGNORED)
+_LONGEST_NAME = 128
+_KINDS = ("unary_unary", "unary_stream", "stream_unary", "stream_stream")
 # gRPC reports these faults of the caller's under the codes of an outage, or of an answer.
 _OWN_FAULTS = (
     "Exception serializing request!",
@@ -33,6 +47,9 @@ _OWN_FAULTS = (
     "Exception iterating requests!",
     "message larger than max",
     "metadata size exceeds",
+    "Getting metadata from plugin failed",
+    "Channel closed!",
+    "Channel deallocated!",
 )
 
 
@@ -49,6 +66,10 @@ def _code(error: BaseException) -> grpc.StatusCode | None:
 def is_outage(error: BaseException) -> bool:
     """Whether an error from gRPC means that the server is in trouble. For `errors=`."""
     return _code(error) in _OUTAGES
+
+
+def _is_answer(error: Exception) -> bool:
+    return _code(error) not in (None, *_THROTTLING)
 
 
 class _Rejection(ClientRejection, grpc.aio.AioRpcError, grpc.Call, grpc.Future):  # type: ignore[type-arg]
@@ -110,8 +131,11 @@ class BulkheadFullError(_Rejection, tripcoil.BulkheadFullError):
 class _Rpc(Rpc):
     circuit_open = CircuitOpenError
     bulkhead_full = BulkheadFullError
-    is_outage = staticmethod(is_outage)
     status_of = staticmethod(_code)
+    _policy: _Policy
+
+    def is_outage(self, error: Exception) -> bool:
+        return _code(error) in self._policy.failing
 
     def cause_of(self, error: Exception) -> str | None:
         code = _code(error)
@@ -122,8 +146,27 @@ class _Rpc(Rpc):
 
 
 class _Policy(Policy[grpc.ClientCallDetails]):
+    option_names = (*Policy.option_names, "statuses")
     status_type = grpc.StatusCode
     status_words = "members of grpc.StatusCode"
+
+    def __init__(
+        self, target: str | None, /, *, statuses: Iterable[Any] | None = None, **options: Any
+    ) -> None:
+        """The keys are services, so the default name tells one server from another."""
+        listed = _OUTAGES if statuses is None else self.checked_statuses("statuses", statuses)
+        self.failing = frozenset(listed)
+        name = "grpc" if target is None else shortened(f"grpc:{target}", _LONGEST_NAME)
+        super().__init__(name, target, **options)
+        self.ignored |= _THROTTLING - self.failing
+
+    def purpose(self) -> Any:
+        return super().purpose(), self._server, self.failing
+
+    def _find_group(self, settings: dict[str, Any]) -> tripcoil.Group:
+        # An interceptor is not told its server, so only a name of the user's says that it is one.
+        is_known = self._server is not None or settings["name"] != "grpc"
+        return super()._find_group(settings) if is_known else self._new_group(**settings)
 
     def default_key(self, address: str) -> str:
         return address.rpartition("/")[0].lstrip("/") or address
@@ -159,16 +202,11 @@ class BreakerInterceptor(
 ):
     """Guards every call of a channel: `grpc.intercept_channel(channel, BreakerInterceptor())`.
 
-    It takes `max_size` and every setting of `tripcoil.Breaker` but `errors` and `is_failure`, and
-    these options. Defaults are in brackets.
-        name: the group's name ["grpc"]
-        key: a function from the call's details to a string, with a breaker for each [the service]
-        ignore_statuses: members of `grpc.StatusCode` that count as nothing
-        group: an existing Group, in place of `name` and the settings
+    It takes the same options as `guard`.
     """
 
-    def __init__(self, **options: Unpack[Options[grpc.ClientCallDetails, grpc.StatusCode]]) -> None:
-        super().__init__(_Policy("grpc", **options))
+    def __init__(self, **options: Unpack[_Options]) -> None:
+        super().__init__(_Policy(None, **options))
 
     def intercept_unary_unary(self, continuation: Any, details: Any, request: Any) -> Any:
         """For gRPC to call."""
@@ -223,8 +261,8 @@ class _AioInterceptor(_Interceptor):
             rpc.finish_async(call)
         else:
             call.add_done_callback(rpc.finish_async)
-            if streams:
-                rpc.hear_from(call)
+            if isinstance(call, grpc.aio.UnaryStreamCall | grpc.aio.StreamStreamCall):
+                return rpc.messages(call)
         return call
 
 
@@ -253,16 +291,66 @@ class _Interceptors(list[Any]):
     group: tripcoil.Group
     """The breakers."""
 
+    def __init__(self, policy: _Policy) -> None:
+        kinds = (_UnaryUnary, _UnaryStream, _StreamUnary, _StreamStream)
+        super().__init__(kind(policy) for kind in kinds)
+        self.group = policy.group
+
 
 def aio_interceptors(
-    **options: Unpack[Options[grpc.ClientCallDetails, grpc.StatusCode]],
+    **options: Unpack[_Options],
 ) -> _Interceptors:
     """The list for an asyncio channel's `interceptors=`. It has the breakers as `.group`.
 
-    It takes the same options as `BreakerInterceptor`.
+    It takes the same options as `guard`.
     """
-    policy = _Policy("grpc", **options)
-    kinds = (_UnaryUnary, _UnaryStream, _StreamUnary, _StreamStream)
-    interceptors = _Interceptors(kind(policy) for kind in kinds)
-    interceptors.group = policy.group
-    return interceptors
+    return _Interceptors(_Policy(None, **options))
+
+
+def guard(
+    channel: grpc.Channel | grpc.aio.Channel, /, **options: Unpack[_Options]
+) -> tripcoil.Group:
+    """Guard a blocking or an asyncio channel, before its stubs are made, and return the breakers.
+
+    It takes `max_size` and every setting of `tripcoil.Breaker` but `errors` and `is_failure`, and
+    these options. Defaults are in brackets.
+        name: the group's name ["grpc:" and the channel's target]
+        key: a function from the call's details to a string, with a breaker for each [the service]
+        statuses: members of `grpc.StatusCode` that fail [UNAVAILABLE, DEADLINE_EXCEEDED, INTERNAL]
+        ignore_statuses: members of `grpc.StatusCode` that count as nothing
+        group: an existing Group, in place of `name` and the settings
+    """
+    require("channel", channel, grpc.Channel | grpc.aio.Channel, "a grpc or a grpc.aio Channel")
+    install = _guard_blocking if isinstance(channel, grpc.Channel) else _guard_async
+    return install(channel, options).group
+
+
+def _guard_async(channel: Any, options: _Options) -> _Policy:
+    names = [f"_{kind}_interceptors" for kind in _KINDS]
+    require_names(grpc, channel, "_channel", *names)
+    require_names(grpc, channel._channel, "target")
+    lists = [getattr(channel, name) for name in names]  # which its stubs share
+    refuse_if_guarded("channel", any(isinstance(each, _Interceptor) for each in lists[0]))
+    policy = _Policy(channel._channel.target.decode(), **options)
+    for listed, interceptor in zip(lists, _Interceptors(policy), strict=True):
+        listed.append(interceptor)
+    return policy
+
+
+def _guard_blocking(channel: Any, options: _Options) -> _Policy:
+    is_intercepted = hasattr(channel, "_interceptor")
+    while hasattr(channel, "_interceptor"):
+        refuse_if_guarded("channel", isinstance(channel._interceptor, _Interceptor))
+        channel = channel._channel
+    require_names(grpc, channel, "_target", "_call_state")
+    # A stub of a bare channel goes straight to its state, of which it is the only other holder.
+    # An intercepted channel's stubs ask the inner one at each call.
+    has_stubs = not is_intercepted and sys.getrefcount(channel._call_state) > 2
+    if has_stubs and "unary_unary" not in vars(channel):
+        raise ValueError("this channel has stubs, whose calls would not be guarded: guard it first")
+    interceptor = BreakerInterceptor.__new__(BreakerInterceptor)
+    interceptor._policy = _Policy(channel._target, **options)
+    mark_guarded("channel", channel)
+    guarded = grpc.intercept_channel(copy.copy(channel), interceptor)
+    vars(channel).update({kind: getattr(guarded, kind) for kind in _KINDS})
+    return interceptor._policy

@@ -29,6 +29,10 @@ def is_outage(error: BaseException) -> bool:
     return shared.is_outage(httpx, error)
 
 
+def _is_answer(error: Exception) -> bool:
+    return shared.is_answer_from(httpx, error)
+
+
 class _Rejection(ClientRejection, httpx.ConnectError):
     _request = None
 
@@ -78,7 +82,7 @@ def guard(
     these options. Defaults are in brackets.
         name: the group's name ["http"]
         key: a function from the request to a string, with a breaker for each [the origin]
-        statuses: the statuses that fail [429 and 500 to 599]
+        statuses: the statuses that fail [500 to 599]
         retry_after: a 429 or a 503 opens the circuit for as long as it asks [False]
         ignore_statuses: statuses that count as nothing
         group: an existing Group, in place of `name` and the settings

@@ -1,10 +1,9 @@
-"""A breaker for each endpoint, for the OpenAI SDK."""
+"""A breaker for each model and kind of call, for the OpenAI SDK."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, Unpack
 
-import httpx2
 import openai
 
 import tripcoil
@@ -12,6 +11,8 @@ from tripcoil._clients import model_sdks
 from tripcoil._clients.checks import require
 
 if TYPE_CHECKING:
+    import httpx2
+
     from tripcoil._clients.http import HttpOptions
 
 __all__ = ["BulkheadFullError", "CircuitOpenError", "guard", "is_outage"]
@@ -20,6 +21,10 @@ __all__ = ["BulkheadFullError", "CircuitOpenError", "guard", "is_outage"]
 def is_outage(error: BaseException) -> bool:
     """Whether an error from the SDK means that the provider is in trouble. For `errors=`."""
     return model_sdks.is_outage(openai, error)
+
+
+def _is_answer(error: Exception) -> bool:
+    return model_sdks.is_answer_from(openai, error)
 
 
 class _Rejection(model_sdks.Rejection, openai.APIConnectionError):
@@ -48,8 +53,9 @@ def guard(
     It takes `max_size` and every setting of `tripcoil.Breaker` but `errors` and `is_failure`, and
     these options. Defaults are in brackets.
         name: the group's name ["openai"]
-        key: a function from the request to a string, with a breaker for each [the origin]
-        statuses: the statuses that fail [408, 429 and 500 to 599]
+        key: a function from the request to a string, with a breaker for each [the origin, the
+            kind of call and the model]
+        statuses: the statuses that fail [408 and 500 to 599]
         retry_after: a 429 or a 503 opens the circuit for as long as it asks [False]
         ignore_statuses: statuses that count as nothing
         group: an existing Group, in place of `name` and the settings

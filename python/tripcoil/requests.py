@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import copy
-from typing import TYPE_CHECKING, Any, Unpack
+import re
+from collections import OrderedDict
+from typing import TYPE_CHECKING, Any, Self, Unpack
 
 import requests
 import urllib3
@@ -11,9 +13,11 @@ from requests.adapters import BaseAdapter, HTTPAdapter
 
 import tripcoil
 from tripcoil._clients.checks import refuse_if_guarded, require
-from tripcoil._clients.http import FAILING, HttpCall, HttpPolicy, is_unwrapped_outage
+from tripcoil._clients.http import HttpCall, HttpPolicy, is_answer, is_unwrapped_outage
 from tripcoil._clients.origins import address_of
 from tripcoil._clients.rejection import ClientRejection
+from tripcoil._clients.tables import FAILING, IGNORED
+from tripcoil._clients.uploads import watched
 from tripcoil._clients.urllib3_body import BODY_ERRORS, Body
 
 if TYPE_CHECKING:
@@ -26,25 +30,39 @@ _OUTAGES = (
     requests.ConnectionError,
     requests.Timeout,
     requests.exceptions.ChunkedEncodingError,
-    requests.exceptions.RetryError,
     *BODY_ERRORS,
 )
+_TOO_MANY = re.compile(r"too many (\d{3}) error responses")
+
+
+def _status_retried(error: BaseException) -> int | None:
+    """The status on which an adapter's retries ran out, which only the message has."""
+    found = isinstance(error, requests.exceptions.RetryError) and _TOO_MANY.search(str(error))
+    return int(found[1]) if found else None
 
 
 def is_outage(error: BaseException) -> bool:
     """Whether an error from requests means that the server is in trouble. For `errors=`."""
     wrapped = error.args[0] if error.args else None
     if isinstance(error, requests.HTTPError):
-        return error.response is not None and error.response.status_code in FAILING
+        return error.response is None or error.response.status_code in FAILING
     if isinstance(error, tripcoil.RejectedError):
         return False
     if isinstance(wrapped, urllib3.exceptions.ClosedPoolError):
         return False
+    if isinstance(error, requests.exceptions.RetryError):
+        return _status_retried(error) not in IGNORED
     return (
         isinstance(error, _OUTAGES)
         or isinstance(wrapped, urllib3.exceptions.InvalidHeader)
         or is_unwrapped_outage(error)
     )
+
+
+def _is_answer(error: Exception) -> bool:
+    if isinstance(error, requests.HTTPError) and error.response is not None:
+        return is_answer(error.response.status_code)
+    return isinstance(error, requests.exceptions.ContentDecodingError | requests.TooManyRedirects)
 
 
 class _Rejection(ClientRejection, requests.ConnectionError):
@@ -97,6 +115,7 @@ class BreakerAdapter(BaseAdapter):
     ) -> requests.Response:
         """For the session to call: send the request, or raise a rejection."""
         call = _Call(self._policy, request, address_of(request.url or ""))
+        request.body = watched(request.body, call)
         with call:
             response: requests.Response = self._adapter.send(request, *args, **kwargs)
         # Digest authentication sends its second request through this attribute.
@@ -110,16 +129,31 @@ class BreakerAdapter(BaseAdapter):
         self._adapter.close()
 
 
+class _Adapters(OrderedDict[str, BaseAdapter]):
+    """A session's adapters, which guards each one that is mounted."""
+
+    model: BreakerAdapter
+
+    def __setitem__(self, prefix: str, adapter: BaseAdapter) -> None:
+        if not isinstance(adapter, BreakerAdapter):
+            inner, adapter = adapter, copy.copy(self.model)
+            adapter._adapter = inner
+        super().__setitem__(prefix, adapter)
+
+    def copy(self) -> Self:
+        return copy.copy(self)
+
+
 def guard(
     session: requests.Session, /, **options: Unpack[HttpOptions[requests.PreparedRequest]]
 ) -> tripcoil.Group:
-    """Wrap every adapter that `session` has, and return the breakers that they share.
+    """Wrap every adapter that `session` has or is given later, and return their breakers.
 
     It takes `max_size` and every setting of `tripcoil.Breaker` but `errors` and `is_failure`, and
     these options. Defaults are in brackets.
         name: the group's name ["http"]
         key: a function from the request to a string, with a breaker for each [the origin]
-        statuses: the statuses that fail [429 and 500 to 599]
+        statuses: the statuses that fail [500 to 599]
         retry_after: a 429 or a 503 opens the circuit for as long as it asks [False]
         ignore_statuses: statuses that count as nothing
         group: an existing Group, in place of `name` and the settings
@@ -127,14 +161,15 @@ def guard(
     require("session", session, requests.Session, "a requests.Session")
     adapters = session.adapters.values()
     refuse_if_guarded("session", any(isinstance(each, BreakerAdapter) for each in adapters))
-    model = BreakerAdapter(**options)
-    for prefix, adapter in list(session.adapters.items()):
-        session.adapters[prefix] = wrapper = copy.copy(model)
-        wrapper._adapter = adapter
-    return model.group
+    guarded = _Adapters()
+    guarded.model = BreakerAdapter(**options)
+    guarded.update(session.adapters)
+    session.adapters = guarded
+    return guarded.model.group
 
 
 class _Call(HttpCall):
     circuit_open = CircuitOpenError
     bulkhead_full = BulkheadFullError
     is_outage = staticmethod(is_outage)
+    status_of = staticmethod(_status_retried)

@@ -92,7 +92,9 @@ def test_clients_list_their_options():
     for module in clients:
         entry = next(filter(vars(module).get, ["guard", "BreakerMiddleware", "BreakerInterceptor"]))
         options = {"name", "key", "ignore_statuses", "group"}
-        if module.__name__.partition(".")[2] not in ("grpc", "redis", "sqlalchemy"):
+        if module.__name__ == "tripcoil.grpc":
+            options |= {"statuses"}
+        elif module.__name__.partition(".")[2] not in ("redis", "sqlalchemy"):
             options |= {"statuses", "retry_after"}
         assert listed(getattr(module, entry)) == options, module
 

@@ -149,15 +149,15 @@ class Aiohttp(Async):
     connection_error = aiohttp.ClientConnectorError
 
     def __init__(self, proxy=None, authority=None, connections=100, **options):
-        middleware = tripcoil.aiohttp.BreakerMiddleware(**options)
-        self.group = middleware.group
+        tripcoil.aiohttp.BreakerMiddleware(**options)  # bad options leave no session open
         self.runner = asyncio.Runner()
 
         async def make():
             connector = aiohttp.TCPConnector(ssl=trusting(authority), limit=connections)
-            return aiohttp.ClientSession(connector=connector, proxy=proxy, middlewares=[middleware])
+            return aiohttp.ClientSession(connector=connector, proxy=proxy)
 
         self.session = self.run(make())
+        self.group = tripcoil.aiohttp.guard(self.session, **options)
 
     async def fetch(self, url, timeout=PATIENT, method="GET", data=None, **arguments):
         if not isinstance(timeout, aiohttp.ClientTimeout):

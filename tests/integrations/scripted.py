@@ -28,6 +28,7 @@ class Scripted(Server):
         self.RequestHandlerClass = Player
         self.answers = []
         self.headers = []
+        self.bodies = []
 
     def gives(self, *answers):
         """The last answer is repeated."""
@@ -36,7 +37,7 @@ class Scripted(Server):
 
 class Player(Handler):
     def do_GET(self):
-        self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        self.server.bodies.append(self.rfile.read(int(self.headers.get("Content-Length", 0))))
         self.server.requests.append(self.path)
         self.server.headers.append(self.headers)
         answers, self.extra = self.server.answers, {}

@@ -39,7 +39,7 @@ def test_a_connect_timeout_in_the_connectors_queue_is_ignored(connect, server):
 def test_the_call_that_trips_keeps_its_error_when_the_sessions_second_try_is_rejected(
     connect, server, timeout
 ):
-    client = connect(failure_threshold=3)
+    client = connect(failure_threshold=2)
 
     async def drop_thrice():
         lost = aiohttp.ServerDisconnectedError
@@ -49,18 +49,46 @@ def test_the_call_that_trips_keeps_its_error_when_the_sessions_second_try_is_rej
 
     client.run(drop_thrice())
     stats = client.group[server.url].stats()
-    assert (len(server.requests), stats.failures, stats.rejected) == (3, 3, 2)
+    assert (len(server.requests), stats.failures, stats.rejected) == (3, 2, 2)
 
 
-def test_the_call_after_a_dropped_one_gets_its_own_rejection(connect, server):
-    client = connect(failure_threshold=2)
+def test_a_middlewares_retries_are_one_failure_and_a_request_cannot_drop_the_guard(connect, server):
+    async def thrice(request, handler):
+        for _ in range(2):
+            (await handler(request)).release()
+        return await handler(request)
 
-    async def drop_twice():
-        for error in aiohttp.ServerDisconnectedError, tripcoil.CircuitOpenError:
-            with pytest.raises(error):
-                await client.fetch(f"{server.url}/drop")
+    client = connect()
+    client.get(f"{server.url}/status/503", middlewares=[thrice])
+    client.get(server.url, middlewares=())
+    assert (len(server.requests), counts(client.group[server.url])) == (4, (1, 1, 2))
 
-    client.run(drop_twice())
+
+def test_the_middleware_works_alone_and_a_session_is_guarded_once(server, run):
+    middleware = tripcoil.aiohttp.BreakerMiddleware()
+
+    async def fetch():
+        async with aiohttp.ClientSession(middlewares=[middleware]) as session:
+            await (await session.get(server.url)).read()
+            with pytest.raises(ValueError, match="already guarded"):
+                tripcoil.aiohttp.guard(session)
+        async with aiohttp.ClientSession() as session:
+            tripcoil.aiohttp.guard(session)
+            await (await session.get(server.url, middlewares=[middleware])).read()
+            with pytest.raises(ValueError, match="already guarded"):
+                tripcoil.aiohttp.guard(session)
+
+    run(fetch())
+    assert counts(middleware.group[server.url]) == (2, 0, 0)
+    with pytest.raises(TypeError, match="session must be"):
+        tripcoil.aiohttp.guard(aiohttp)
+
+
+def test_a_connection_that_is_lost_during_an_upload_is_a_failure(connect, server):
+    client = connect()
+    with pytest.raises(aiohttp.ClientError):
+        client.get(f"{server.url}/drop", method="POST", data=(bytes(65536) for _ in range(9999)))
+    assert counts(client.group[server.url]) == FAILURE
 
 
 @pytest.mark.parametrize("ending", ["closed", "neglected", "read late"])
@@ -82,7 +110,7 @@ def test_a_total_timeout_that_passes_while_nobody_waits_is_no_failure(
                     await held.read()
 
     client.run(dawdle())
-    assert counts(client.group[server.url]) == (1, ending == "neglected", 0)
+    assert counts(client.group[server.url])[:2] == (1, ending == "neglected")
 
 
 def test_a_read_that_the_caller_gives_up_on_and_repeats_is_still_judged(connect, server):

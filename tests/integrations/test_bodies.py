@@ -1,6 +1,7 @@
 """A call is timed to its headers, and recorded once, when its body ends."""
 
 import asyncio
+import contextlib
 import gc
 import os
 import time
@@ -107,29 +108,37 @@ def test_a_dropped_probe_closes_the_circuit(probing, server, framing, reads):
     assert_recovered(probing.group[server.url])
 
 
-@pytest.mark.parametrize("dropped", [False, True])
-def test_a_probe_that_is_never_read_gives_way(probing, server, patience, framing, dropped):
-    streams = [probing.open(f"{server.url}/body/{framing}/pause")]
-    with pytest.raises(tripcoil.RejectedError):
-        probing.get(server.url)
-    if dropped:
-        streams.clear()
+@pytest.mark.parametrize("reads", [0, 1])
+@pytest.mark.parametrize(("ending", "outcome"), [("pause", (2, 0)), ("late-cut", (1, 1))])
+def test_a_body_that_is_left_gives_up_its_place_and_still_counts_when_it_ends(
+    connect, server, patience, framing, reads, ending, outcome
+):
+    client = connect(max_concurrent=1)
+    stream = client.open(f"{server.url}/body/{framing}/{ending}")
+    for _ in range(reads):
+        stream.read()
+    with pytest.raises(tripcoil.BulkheadFullError):
+        client.get(server.url)
     patience(0)
-    assert probing.get(server.url).status == 200
-    assert counts(probing.group[server.url]) == (2, 0, 0)
-    assert probing.group[server.url].state == "closed"
-
-
-def test_a_probe_that_is_half_read_and_kept_gives_way(probing, server, patience, framing):
-    stream = probing.open(f"{server.url}/body/{framing}/pause")
-    stream.read()
-    with pytest.raises(tripcoil.RejectedError):
-        probing.get(server.url)
-    patience(0)
-    assert probing.get(server.url).status == 200
+    assert client.get(server.url).status == 200
+    assert counts(client.group[server.url])[:2] == (1, 0)
     server.resume.set()
-    assert stream.rest() == b"-rest"
-    assert counts(probing.group[server.url]) == (2, 0, 0)
+    with contextlib.suppress(*client.error):
+        stream.rest()
+    stream.close()
+    assert counts(client.group[server.url])[:2] == outcome
+    assert client.group[server.url].stats().in_flight == 0
+
+
+def test_a_body_from_before_an_opening_is_no_probe(connect, server, patience, clock, framing):
+    client = connect(failure_threshold=1, cooldown=1, clock=clock)
+    stream = client.open(f"{server.url}/body/{framing}/pause")
+    patience(0)
+    client.get(f"{server.url}/status/500")
+    clock.now = 1
+    server.resume.set()
+    stream.rest()
+    assert client.group[server.url].state == "half_open"
 
 
 def test_a_body_whose_reader_is_waiting_keeps_its_place(connect, server, patience, framing):

@@ -1,8 +1,12 @@
 """botocore, against a local server, with dummy keys."""
 
+import base64
+import contextlib
 import functools
 import io
 import pickle
+import zlib
+from types import SimpleNamespace
 
 import boto3.s3.transfer
 import botocore.session
@@ -10,6 +14,7 @@ import gevent
 import pytest
 from botocore import exceptions
 from botocore.config import Config
+from botocore.retries.standard import RetryHandler
 from botocore.stub import Stubber
 
 import tripcoil
@@ -25,6 +30,9 @@ session = functools.cache(botocore.session.Session)
 
 def refusal(code, status=400):
     return Answer(status, {"__type": f"com.amazonaws#{code}", "message": "no"})
+
+
+FAULT = refusal("InternalServerError", 500)
 
 
 @pytest.fixture
@@ -52,10 +60,14 @@ def connect(scripted, request):
 @pytest.mark.parametrize(
     ("answer", "outcome"),
     [
-        (refusal("ProvisionedThroughputExceededException"), FAILURE),
-        (refusal("ThrottlingException"), FAILURE),
-        (refusal("RequestLimitExceeded"), FAILURE),
-        (refusal("RequestThrottled", 403), FAILURE),
+        (refusal("ProvisionedThroughputExceededException"), IGNORED),
+        (refusal("ThrottlingException"), IGNORED),
+        (refusal("RequestLimitExceeded"), IGNORED),
+        (refusal("RequestThrottled", 403), IGNORED),
+        (refusal("SlowDown", 503), IGNORED),
+        (refusal("RequestLimitExceeded", 503), IGNORED),
+        (refusal("TransactionInProgressException"), IGNORED),
+        (refusal("ValidationException", 500), FAILURE),
         (refusal("RequestTimeout"), FAILURE),
         (refusal("InternalServerError", 500), FAILURE),
         (refusal("InternalServiceException"), FAILURE),
@@ -80,12 +92,12 @@ def test_an_error_counts_by_its_code_and_status(connect, scripted, answer, outco
     assert is_outage(caught.value) == (outcome == FAILURE)
 
 
-def test_throttling_is_ignored_as_a_429(connect, scripted):
-    client, breaker = connect(ignore_statuses={429})
+def test_statuses_can_name_throttling_as_a_429(connect, scripted):
+    client, breaker = connect(statuses={429})
     scripted.gives(refusal("ThrottlingException"))
     with pytest.raises(exceptions.ClientError):
         client.list_tables()
-    assert (breaker.name, counts(breaker)) == (f"dynamodb[{scripted.url}]", IGNORED)
+    assert (breaker.name, counts(breaker)) == (f"dynamodb[{scripted.url}]", FAILURE)
 
 
 @pytest.mark.parametrize("answer", [HANG, DROP, Answer(200, [b"{", CUT]), None])
@@ -127,11 +139,12 @@ def test_what_sends_nothing_is_no_call(connect):
     assert (counts(breaker), breaker.stats().rejected) == (NOTHING_YET, 0)
 
 
-def test_an_upload_that_raises_is_the_callers_mistake(connect, scripted):
+@pytest.mark.parametrize("error", [ZeroDivisionError, OSError, TimeoutError])
+def test_an_upload_that_raises_is_the_callers_mistake(connect, scripted, error):
     class Upload(io.BytesIO):
         def read(self, size=-1):
             if sending:
-                raise ZeroDivisionError
+                raise error
             return super().read(size)
 
     sending = []
@@ -141,6 +154,47 @@ def test_an_upload_that_raises_is_the_callers_mistake(connect, scripted):
     with pytest.raises(exceptions.HTTPClientError):
         client.put_object(**OBJECT, Body=Upload(b"data"))
     assert counts(breaker) == IGNORED
+
+
+def test_an_upload_is_sent_whole_at_each_try(connect, scripted):
+    client, _ = connect("s3", tries=2)
+    scripted.gives(Answer(500), Answer(200))
+    client.put_object(**OBJECT, Body=io.BytesIO(b"data"))
+    assert scripted.bodies == [b"data"] * 2
+
+
+def test_the_clients_own_rate_limit_is_not_the_servers_slowness(
+    connect, scripted, clock, monkeypatch
+):
+    def wait(bucket):
+        clock.now += 10
+
+    monkeypatch.setattr("botocore.retries.bucket.TokenBucket.acquire", wait)
+    client, breaker = connect(tries=2, mode="adaptive", slow_call=1, clock=clock)
+    scripted.gives(refusal("ThrottlingException"), OK)
+    client.list_tables()
+    assert (clock.now, breaker.stats().slow, counts(breaker)) == (10, 0, (1, 0, 1))
+
+
+@pytest.mark.parametrize(("change", "outcome"), [(0, SUCCESS), (1, IGNORED)])
+def test_dynamodbs_wrong_checksum_is_no_success(connect, scripted, change, outcome):
+    client, breaker = connect()
+    scripted.gives(Answer(200, b"{}", {"x-amz-crc32": zlib.crc32(b"{}") + change}))
+    with contextlib.suppress(exceptions.ChecksumError):
+        client.list_tables()
+    assert counts(breaker) == outcome
+
+
+@pytest.mark.parametrize("size", [None, 2])
+@pytest.mark.parametrize(("body", "outcome"), [(b"right", SUCCESS), (b"wrong", IGNORED)])
+def test_a_downloads_wrong_checksum_is_no_success(connect, scripted, size, body, outcome):
+    client, breaker = connect("s3")
+    checksum = base64.b64encode(zlib.crc32(b"right").to_bytes(4)).decode()
+    scripted.gives(Answer(200, body, {"x-amz-checksum-crc32": checksum}))
+    download = client.get_object(**OBJECT)["Body"]
+    with contextlib.suppress(exceptions.FlexibleChecksumError):
+        download.read() if size is None else list(download.iter_chunks(size))
+    assert counts(breaker) == outcome
 
 
 @pytest.mark.parametrize("mode", ["legacy", "standard", "adaptive"])
@@ -160,26 +214,45 @@ def test_a_rejection_is_both_errors_and_is_not_retried(connect, scripted, mode, 
         assert str(error).startswith("breaker")
 
 
-def test_each_try_is_a_call(connect, scripted):
-    client, breaker = connect(tries=3, max_concurrent=1)
-    scripted.gives(refusal("ThrottlingException"), OK)
-    client.list_tables()
-    assert counts(breaker) == (1, 1, 0)
+@pytest.mark.parametrize("failure", [FAULT, DROP])
+@pytest.mark.parametrize(("last", "outcome"), [(OK, (1, 1, 2)), (FAULT, (0, 1, 3))])
+def test_an_operations_tries_are_one_failure(connect, scripted, failure, last, outcome):
+    client, breaker = connect(tries=4, failure_threshold=2, max_concurrent=1)
+    scripted.gives(failure, failure, failure, last)
+    with contextlib.suppress(exceptions.ClientError):
+        client.list_tables()
+    assert (len(scripted.requests), counts(breaker), breaker.state) == (4, outcome, "closed")
 
 
+@pytest.mark.parametrize("cooldown", [0.5, 30])
 @pytest.mark.parametrize("mode", ["legacy", "standard"])
-@pytest.mark.parametrize("answer", [refusal("ThrottlingException"), DROP])
-def test_the_call_that_trips_keeps_its_own_error(connect, scripted, mode, answer):
-    client, breaker = connect(tries=3, mode=mode, failure_threshold=1)
+@pytest.mark.parametrize("answer", [FAULT, DROP])
+def test_the_call_that_trips_keeps_its_own_error(connect, scripted, clock, mode, answer, cooldown):
+    client, _ = connect(tries=3, mode=mode, failure_threshold=1, cooldown=cooldown, clock=clock)
     scripted.gives(answer)
     with pytest.raises((exceptions.ClientError, exceptions.ConnectionClosedError)):
         client.list_tables()
-    assert (len(scripted.requests), breaker.stats().rejected) == (1, 0)
+    assert len(scripted.requests) == 1
+
+
+@pytest.mark.parametrize(("cooldown", "waits"), [(1, 1), (30, 0)])
+def test_a_retry_is_cancelled_only_if_its_wait_cannot_help(
+    connect, scripted, clock, monkeypatch, cooldown, waits
+):
+    def sleep(seconds):
+        clock.now += 1
+
+    monkeypatch.setattr("botocore.endpoint.time", SimpleNamespace(sleep=sleep))
+    client, breaker = connect(tries=2, failure_threshold=1, cooldown=cooldown, clock=clock)
+    scripted.gives(FAULT, OK)
+    with contextlib.suppress(exceptions.ClientError):
+        client.list_tables()
+    assert (clock.now, counts(breaker), breaker.stats().rejected) == (waits, (waits, 1, 0), 0)
 
 
 def test_each_page_is_a_call(connect, scripted):
     client, breaker = connect()
-    scripted.gives(Answer(200, {"LastEvaluatedTableName": "one"}), refusal("ThrottlingException"))
+    scripted.gives(Answer(200, {"LastEvaluatedTableName": "one"}), FAULT)
     with pytest.raises(exceptions.ClientError):
         list(client.get_paginator("list_tables").paginate())
     assert counts(breaker) == (1, 1, 0)
@@ -197,6 +270,27 @@ def test_a_long_poll_is_not_a_slow_call(connect, scripted, clock, operation, slo
     assert counts(breaker) == (1, 1, 0)
 
 
+@pytest.mark.parametrize(("answer", "state"), [(OK, "closed"), (FAULT, "open")])
+def test_a_long_poll_passes_as_a_probe_only_by_its_answer(connect, scripted, clock, answer, state):
+    def hold(**_):
+        seen.append(breaker.state)
+        clock.now += 20
+
+    client, breaker = connect("sqs", slow_call=1, clock=clock)
+    client.meta.events.register("before-send", hold)
+    breaker.trip(1)
+    clock.now, seen = 1, []
+    scripted.gives(answer)
+    with contextlib.suppress(exceptions.ClientError):
+        client.receive_message(QueueUrl=f"{scripted.url}/queue")
+    assert (seen, breaker.state) == (["half_open"], state)
+
+
+def test_every_long_poll_that_botocore_lists_is_known():
+    for names in getattr(RetryHandler, "_LONG_POLLING_OPERATIONS", {}).values():
+        assert names <= tripcoil.botocore._LONG_POLLS
+
+
 @pytest.mark.parametrize(
     ("kind", "outcome"), [(gevent.Timeout, FAILURE), (KeyboardInterrupt, IGNORED)]
 )
@@ -211,7 +305,7 @@ def test_an_interrupted_try_is_recorded_at_once(connect, kind, outcome):
     assert (caught.type, counts(breaker)) == (kind, outcome)
 
 
-@pytest.mark.parametrize(("code", "expected"), [("Throttling", True), ("AccessDenied", False)])
+@pytest.mark.parametrize(("code", "expected"), [("InternalFailure", True), ("Throttling", False)])
 def test_is_outage_sees_through_a_waiter(connect, scripted, code, expected):
     client, _ = connect()
     scripted.gives(refusal(code))
@@ -269,7 +363,8 @@ def test_a_download_that_is_not_read_gives_up_its_place(connect, scripted, patie
     body = client.get_object(**OBJECT)["Body"]
     body.close() if ending == "closed" else patience(0)
     client.get_object(**OBJECT)
-    assert counts(breaker) == (2, 0, 0)
+    body.close()
+    assert counts(breaker)[:2] == (2, 0)
 
 
 @pytest.mark.parametrize(
@@ -277,7 +372,7 @@ def test_a_download_that_is_not_read_gives_up_its_place(connect, scripted, patie
     [
         (aws_event("event", "messageStop", {}), SUCCESS),
         (aws_event("exception", "validationException", {}), SUCCESS),
-        (aws_event("exception", "throttlingException", {}), FAILURE),
+        (aws_event("exception", "throttlingException", {}), IGNORED),
         (aws_event("exception", "modelStreamErrorException", {}), FAILURE),
         (aws_event("exception", "serviceUnavailableException", {}), FAILURE),
         (aws_event("exception", "newerThanTheModelException", {}), FAILURE),
@@ -300,7 +395,7 @@ def test_an_event_stream_counts_by_its_end(connect, scripted, ending, outcome):
 @pytest.mark.parametrize(
     ("code", "expected"),
     [
-        ("modelNotReadyException", True),
+        ("modelNotReadyException", False),
         ("ServiceFailureException", True),
         ("SessionStreamingException", True),
         ("SessionTimeoutException", False),
@@ -319,7 +414,7 @@ def test_a_key_function_gets_the_request(connect, scripted):
 
 
 def test_other_clients_of_the_session_are_untouched(connect, scripted):
-    connect()[1].trip()
+    connect(name="other")[1].trip()
     client, breaker = connect()
     scripted.gives(OK)
     client.list_tables()

@@ -11,12 +11,12 @@ import pytest
 from grpc import StatusCode
 
 import tripcoil
-from tripcoil.grpc import BreakerInterceptor, aio_interceptors, is_outage
+from tripcoil.grpc import BreakerInterceptor, aio_interceptors, guard, is_outage
 
 from .databases import counts, wait_for
 
 KINDS = ["unary_unary", "unary_stream", "stream_unary", "stream_stream"]
-OUTAGES = {"UNAVAILABLE", "DEADLINE_EXCEEDED", "RESOURCE_EXHAUSTED", "INTERNAL"}
+OUTAGES = {"UNAVAILABLE", "DEADLINE_EXCEEDED", "INTERNAL"}
 
 
 def follow(script, context):
@@ -57,6 +57,10 @@ class Service:
 
 class Blocking:
     def __init__(self, address, run, copies=1, **options):
+        if not copies:
+            self.channel = grpc.insecure_channel(address)
+            self.group = guard(self.channel, **options)
+            return
         interceptor = BreakerInterceptor(**options)
         self.group = interceptor.group
         self.channel = grpc.intercept_channel(
@@ -101,6 +105,8 @@ class Aio(Blocking):
         self.group, self.run = interceptors.group, run
         make = grpc.aio.insecure_channel
         self.channel = self.in_loop(lambda: make(address, interceptors=interceptors * copies))
+        if not copies:
+            self.group = guard(self.channel, **options)
 
     def in_loop(self, work):
         async def inside():
@@ -139,8 +145,10 @@ def service():
 
 @pytest.fixture(params=[Blocking, Futures, Aio])
 def connect(request, service, run):
-    def make(address=service.address, **options):
-        client = request.param(address, run, **options)
+    """With no `copies` of an interceptor, the channel gets `guard`."""
+
+    def make(address=service.address, copies=0, **options):
+        client = request.param(address, run, copies, **options)
         request.addfinalizer(client.close)
         return client, client.group["shop.Prices"]
 
@@ -161,7 +169,7 @@ def test_only_the_statuses_of_an_outage_fail_even_after_a_message(connect, kind)
             client.call(kind, f"say {code.name}")
         assert (caught.value.code(), is_outage(caught.value)) == (code, code.name in OUTAGES)
         failures += code.name in OUTAGES
-        successes += code.name not in OUTAGES
+        successes += code.name not in {*OUTAGES, "RESOURCE_EXHAUSTED"}
         assert counts(breaker) == (successes, failures)
 
 
@@ -171,6 +179,91 @@ def test_an_ignored_status_counts_as_nothing(connect, kind):
         with pytest.raises(grpc.RpcError):
             client.call(kind, script)
     assert counts(breaker) == (0, 0)
+
+
+def test_statuses_can_name_throttling(connect):
+    client, breaker = connect(statuses={StatusCode.RESOURCE_EXHAUSTED})
+    for script in ("RESOURCE_EXHAUSTED", "INTERNAL"):
+        with pytest.raises(grpc.RpcError):
+            client.call("unary_unary", script)
+    assert (counts(breaker), breaker.stats().last_error) == ((1, 1), "RESOURCE_EXHAUSTED")
+
+
+@pytest.mark.parametrize(
+    ("options", "is_shared"),
+    [({}, True), ({"copies": 1}, False), ({"copies": 1, "name": "a"}, True)],
+)
+def test_channels_share_breakers_if_they_are_known_to_have_one_server(connect, options, is_shared):
+    assert (connect(**options)[1] is connect(**options)[1]) is is_shared
+
+
+@pytest.mark.parametrize("options", [{}, {"name": "prices"}])
+def test_different_servers_never_share_a_breaker(connect, refused, options):
+    connect(refused.removeprefix("http://"), **options)[1].trip()
+    assert connect(**options)[0].call("unary_unary", "say") == b"hello"
+
+
+def test_servers_stay_apart_in_a_store(connect, service, refused, tmp_path):
+    connect(refused.removeprefix("http://"), store=tmp_path / "store")[1].trip()
+    _, breaker = connect(store=tmp_path / "store")
+    assert (breaker.name, breaker.state) == (f"grpc:{service.address}[shop.Prices]", "closed")
+
+
+def test_a_channel_that_is_closed_before_it_connects_proves_nothing(connect, kind, refused):
+    client, breaker = connect(refused.removeprefix("http://"), max_concurrent=1)
+    call = client.start(kind, "say", wait_for_ready=True, timeout=30)
+    client.close()
+    wait_for(lambda: call.done() and breaker.stats().in_flight == 0)
+    assert counts(breaker) == (0, 0)
+
+
+def test_a_credentials_plugin_that_raises_is_no_outage():
+    def plugin(context, callback):
+        raise KeyError("no token")
+
+    server = grpc.server(ThreadPoolExecutor(1))
+    port = server.add_secure_port("127.0.0.1:0", grpc.local_server_credentials())
+    server.start()
+    credentials = grpc.composite_channel_credentials(
+        grpc.local_channel_credentials(), grpc.metadata_call_credentials(plugin)
+    )
+    with grpc.secure_channel(f"127.0.0.1:{port}", credentials) as channel:
+        group = guard(channel)
+        with pytest.raises(grpc.RpcError, match="no token") as caught:
+            channel.unary_unary("/shop.Prices/Get")(b"", timeout=30)
+    server.stop(None).wait()
+    assert (counts(group["shop.Prices"]), is_outage(caught.value)) == ((0, 0), False)
+
+
+def test_a_stub_that_was_made_first_is_guarded_or_the_guard_is_refused(service, run):
+    class Passing(grpc.UnaryUnaryClientInterceptor):
+        def intercept_unary_unary(self, continuation, details, request):
+            return continuation(details, request)
+
+    async def call_async():
+        async with grpc.aio.insecure_channel(service.address) as channel:
+            stub = channel.unary_unary("/shop.Prices/unary_unary")
+            guard(channel)
+            await stub(b"say")
+
+    with grpc.insecure_channel(service.address) as channel:
+        stub = channel.unary_unary("/shop.Prices/unary_unary")
+        with pytest.raises(ValueError, match="guard it first"):
+            guard(channel)
+    with grpc.intercept_channel(grpc.insecure_channel(service.address), Passing()) as channel:
+        stub = channel.unary_unary("/shop.Prices/unary_unary")
+        group = guard(channel)
+        stub(b"say")
+    run(call_async())
+    assert counts(group["shop.Prices"]) == (2, 0)
+
+
+@pytest.mark.parametrize("copies", [0, 1])
+def test_a_channel_is_guarded_once(connect, copies):
+    with pytest.raises(ValueError, match="already guarded"):
+        guard(connect(copies=copies)[0].channel)
+    with pytest.raises(TypeError, match="channel must be"):
+        guard("127.0.0.1:1")
 
 
 def test_a_deadline_fails_unless_it_had_passed_before_the_call(connect, kind):
@@ -183,7 +276,7 @@ def test_a_deadline_fails_unless_it_had_passed_before_the_call(connect, kind):
 
 
 def test_a_refused_connection_opens_the_circuit(connect, kind, refused):
-    client, breaker = connect(refused.removeprefix("http://"), failure_threshold=1)
+    client, breaker = connect(refused.removeprefix("http://"), copies=1, failure_threshold=1)
     for _ in range(2):
         with pytest.raises(grpc.RpcError) as caught:
             client.call(kind, "say")

@@ -2,13 +2,16 @@
 
 import asyncio
 import base64
+import contextlib
 import gzip
 import importlib
 import inspect
 import json
 import pickle
+import time
 from types import SimpleNamespace
 
+import anyio
 import brotli
 import httpx
 import httpx2
@@ -38,6 +41,10 @@ TEXT = event(
 )
 
 
+def total(group):
+    return tuple(map(sum, zip(*(counts(group[key]) for key in group), strict=True)))
+
+
 class Sdk:
     """A client of either SDK behind one blocking interface."""
 
@@ -48,6 +55,15 @@ class Sdk:
         self.client = getattr(self.sdk, mode + CLASSES[name])(
             api_key=KEY, base_url=url, max_retries=max_retries, http_client=http or self.http()
         )
+
+    def key(self, url, model="m"):
+        return f"{url} {'chat/completions' if self.name == 'openai' else 'messages'} {model}"
+
+    @property
+    def breaker(self):
+        """The one that has been called, or else the one for `ask`."""
+        called = [self.group[key] for key in self.group if " " in key]
+        return called[-1] if called else self.group[self.key(str(self.client.base_url).rstrip("/"))]
 
     def http(self, library=httpx2):
         return getattr(library, f"{self.mode}Client")(verify=BARE_TLS, timeout=30)
@@ -98,11 +114,11 @@ def make(request, name, scripted):
 
 
 @pytest.fixture
-def guarded(make, scripted):
+def guarded(make, scripted, forget_guards):
     def guarded(url=scripted.url, max_retries=0, **options):
+        forget_guards()
         api = make(url, max_retries=max_retries)
         api.group = api.module.guard(api.client, **options)
-        api.breaker = api.group[url]
         return api
 
     return guarded
@@ -115,7 +131,7 @@ def guarded(make, scripted):
         (401, SUCCESS),
         (404, SUCCESS),
         (408, FAILURE),
-        (429, FAILURE),
+        (429, IGNORED),
         (500, FAILURE),
         (529, FAILURE),
     ],
@@ -134,7 +150,7 @@ def test_a_good_call_is_unchanged(make, guarded, scripted, name):
     api = guarded()
     assert api.ask().id == make().ask().id == "1"
     assert scripted.headers[0].items() == scripted.headers[1].items()
-    assert (api.breaker.name, counts(api.breaker)) == (f"{name}[{scripted.url}]", SUCCESS)
+    assert (api.breaker.name, counts(api.breaker)) == (f"{name}[{api.key(scripted.url)}]", SUCCESS)
 
 
 @pytest.mark.parametrize("answer", [HANG, DROP, Answer(200, b"{", missing=9)])
@@ -211,6 +227,150 @@ def test_the_call_that_trips_keeps_its_own_error(guarded, scripted, answer, expe
     assert (api.breaker.stats().rejected, counts(api.breaker)) == (0, FAILURE)
 
 
+@pytest.mark.parametrize("failure", [Answer(500, {}, SOON), DROP])
+def test_a_requests_tries_are_one_failure(guarded, scripted, waits, failure):
+    api = guarded(max_retries=3, failure_threshold=2)
+    scripted.gives(failure)
+    with pytest.raises(api.sdk.APIError):
+        api.ask()
+    assert (len(scripted.requests), counts(api.breaker)) == (4, (0, 1, 3))
+
+
+@pytest.fixture
+def waits(name, clock, monkeypatch):
+    """The SDK's waits pass on the breaker's clock alone."""
+
+    def sleep(seconds):
+        clock.now += seconds
+
+    async def sleep_async(seconds):
+        sleep(seconds)
+
+    module = importlib.import_module(f"{name}._base_client")
+    monkeypatch.setattr(module, "time", SimpleNamespace(**vars(time) | {"sleep": sleep}))
+    monkeypatch.setattr(anyio, "sleep", sleep_async)
+
+
+@pytest.mark.parametrize(
+    ("answer", "cooldown", "is_retried"),
+    [
+        (Answer(503, {}, {"retry-after": "5"}), 4, True),
+        (Answer(503, {}, {"retry-after": "5"}), 6, False),
+        (Answer(503, {}), 0.25, True),
+        (Answer(503, {}), 1, False),
+        (DROP, 0.25, True),
+        (DROP, 1, False),
+    ],
+)
+def test_a_retry_is_cancelled_only_if_its_wait_cannot_help(
+    guarded, scripted, clock, waits, answer, cooldown, is_retried
+):
+    api = guarded(max_retries=1, failure_threshold=1, cooldown=cooldown, clock=clock)
+    scripted.gives(answer, OK)
+    with contextlib.suppress(api.sdk.APIError):
+        api.ask()
+    assert (counts(api.breaker), clock.now > 0) == ((is_retried, 1, 0), is_retried)
+    assert api.breaker.stats().rejected == 0
+
+
+@pytest.mark.parametrize("retry_after", [False, True])
+def test_a_short_throttle_is_ridden_out(guarded, scripted, retry_after):
+    api = guarded(max_retries=1, failure_threshold=1, retry_after=retry_after)
+    scripted.gives(Answer(429, {}, {"retry-after-ms": "20"}), OK)
+    assert api.ask().id == "1"
+    assert api.breaker.stats().opened == retry_after
+
+
+def test_each_model_and_kind_of_call_has_a_breaker(guarded, scripted):
+    api = guarded(failure_threshold=1)
+    scripted.gives(Answer(503, {}), Answer(200, {"data": []}))
+    for error in api.sdk.APIStatusError, tripcoil.CircuitOpenError:
+        with pytest.raises(error):
+            api.ask()
+    api.ask(extra_body={"model": "other"})
+    api.read(api.ask(stream=True))
+    for number in range(3):
+        api.wait(api.client.models.retrieve(f"model-{number}"))
+    if api.name == "openai":
+        api.wait(api.client.embeddings.create(model="m", input="hi", encoding_format="float"))
+    else:
+        api.wait(api.client.messages.count_tokens(model="m", messages=[]))
+    url, last = scripted.url, "embeddings" if api.name == "openai" else "messages/count_tokens"
+    asked = [api.key(url, model) for model in ("m", "other", "m stream")]
+    assert set(api.group) == {url, *asked, f"{url} models", f"{url} {last} m"}
+
+
+def test_the_breakers_of_models_are_bounded(guarded, scripted):
+    api = guarded(max_size=4)
+    scripted.gives(OK)
+    for number in range(9):
+        api.ask(extra_body={"model": f"{'long' * 99}{number}"})
+    assert len(api.group) == 4
+
+
+def test_the_origins_breaker_stops_every_call_until_it_closes(guarded, scripted, clock):
+    api = guarded(clock=clock)
+    scripted.gives(OK)
+    api.ask()
+    origin = api.group[f"{scripted.url}/v1/"]
+    origin.trip(5)
+    for call in api.ask, lambda: api.wait(api.client.models.retrieve("m")):
+        with pytest.raises(tripcoil.CircuitOpenError):
+            call()
+    clock.now = 5
+    api.ask()
+    assert (origin.state, len(scripted.requests)) == ("closed", 2)
+
+
+def test_sync_and_async_clients_learn_together(scripted, name):
+    sdk, module = (importlib.import_module(each) for each in (name, f"tripcoil.{name}"))
+    kinds = (getattr(sdk, mode + CLASSES[name]) for mode in ("", "Async"))
+    first, second = (module.guard(kind(api_key=KEY, base_url=scripted.url)) for kind in kinds)
+    assert first is second
+
+
+def test_a_key_function_never_joins_two_providers(make, refused):
+    first, second = (api.module.guard(api.client, key=repr) for api in (make(), make(refused)))
+    assert first is not second
+
+
+@pytest.mark.parametrize("name", ["anthropic"])
+def test_a_middleware_that_falls_over_to_another_model_gets_that_ones_breaker(scripted, name):
+    import anthropic
+
+    import tripcoil.anthropic
+
+    def fall_over(request, call_next):
+        try:
+            return call_next(request)
+        except tripcoil.RejectedError:
+            return call_next(request.copy(body=request.json | {"model": "other"}))
+
+    scripted.gives(OK)
+    with anthropic.Anthropic(api_key=KEY, base_url=scripted.url, middleware=[fall_over]) as client:
+        tripcoil.anthropic.guard(client)[f"{scripted.url} messages m"].trip()
+        assert client.messages.create(**ASK).id == "1"
+
+
+def test_a_wrapper_that_the_client_already_has_keeps_working(make, scripted):
+    api, seen = make(), []
+    inner = api.client.request
+    api.client.request = lambda *args, **kwargs: seen.append(1) or inner(*args, **kwargs)
+    group = api.module.guard(api.client)
+    scripted.gives(OK)
+    api.ask()
+    assert (seen, total(group)) == ([1], SUCCESS)
+
+
+def test_an_agent_sessions_own_trouble_is_no_outage(guarded, scripted):
+    api = guarded()
+    error = {"type": "session.error", "error": {"type": "mcp_connection_failed_error"}}
+    scripted.gives(Answer(200, [event(error, "session.error")], EVENTS))
+    with contextlib.suppress(api.sdk.APIError):
+        api.read(api.ask(stream=True))
+    assert counts(api.breaker) == SUCCESS
+
+
 def test_shadow_mode_leaves_the_retries_alone(guarded, scripted):
     api = guarded(max_retries=2, failure_threshold=1, shadow=True)
     scripted.gives(Answer(500, {}, SOON), OK)
@@ -222,7 +382,7 @@ def test_a_stream_holds_its_place_until_it_ends(guarded, scripted):
     scripted.gives(Answer(200, [TEXT, PAUSE, TEXT], EVENTS))
     stream = api.ask(stream=True)
     with pytest.raises(tripcoil.BulkheadFullError):
-        api.ask()
+        api.ask(stream=True)
     assert counts(api.breaker) == NOTHING_YET
     scripted.resume.set()
     assert len(api.read(stream)) == 2
@@ -257,12 +417,12 @@ def test_a_stream_that_is_cut_fails(guarded, scripted):
     ],
 )
 def test_an_error_event_counts_as_its_status(guarded, scripted, kind, outcome):
-    api = guarded(ignore_statuses=[429])
+    api = guarded()
     scripted.gives(Answer(200, [TEXT, api.error(kind)], EVENTS))
     with pytest.raises(api.sdk.APIError) as caught:
         api.read(api.ask(stream=True))
     assert counts(api.breaker) == outcome
-    assert api.module.is_outage(caught.value) == (outcome != SUCCESS)
+    assert api.module.is_outage(caught.value) == (outcome == FAILURE)
 
 
 @pytest.mark.parametrize("form", ["bytes", "crlf", "gzip", "br", "whole", "mislabelled"])
@@ -332,7 +492,7 @@ def test_an_error_event_from_a_mock_counts(make, scripted):
     group = api.module.guard(api.client)
     with pytest.raises(api.sdk.APIError):
         api.read(api.ask(stream=True))
-    assert counts(group[scripted.url]) == FAILURE
+    assert total(group) == FAILURE
 
 
 @pytest.mark.parametrize("name", ["openai"])
@@ -370,7 +530,7 @@ def test_anthropic_on_bedrock_counts_its_binary_events(scripted, error, outcome)
         group = tripcoil.anthropic.guard(client)
         with pytest.raises((anthropic.APIError, ValueError)):
             list(client.messages.create(**ASK, stream=True))
-    assert counts(group[scripted.url]) == outcome
+    assert total(group) == outcome
 
 
 def test_a_page_that_fails_counts(guarded, scripted):
@@ -406,7 +566,7 @@ def test_a_copy_keeps_a_provider_of_credentials(make, scripted):
     scripted.gives(OK)
     api.ask(client.with_options(timeout=30))
     assert scripted.headers[0]["Authorization"] == f"Bearer {KEY}"
-    assert counts(group[scripted.url]) == SUCCESS
+    assert total(group) == SUCCESS
     api.wait(client.close())
 
 
@@ -425,13 +585,13 @@ def test_a_clouds_client_and_its_copies_are_guarded(scripted, cloud):
     http = httpx2.Client(verify=BARE_TLS)
     scripted.gives(Answer(503, {}, SOON))
     with make(base_url=scripted.url, http_client=http, **CLOUDS[cloud]) as client:
-        group = importlib.import_module(f"tripcoil.{name}").guard(client, failure_threshold=2)
+        group = importlib.import_module(f"tripcoil.{name}").guard(client, failure_threshold=1)
         copy = client.with_options(max_retries=5).copy(timeout=30)
         resource = copy.chat.completions if name == "openai" else copy.messages
         for expected in "503", "circuit open|is open":
             with pytest.raises(importlib.import_module(name).APIError, match=expected):
                 resource.create(**ASK)
-    assert (counts(group[scripted.url]), len(scripted.requests)) == ((0, 2, 0), 2)
+    assert (total(group), len(scripted.requests)) == (FAILURE, 1)
 
 
 def test_no_secret_reaches_a_name_a_log_or_the_stats(guarded, scripted, caplog):
@@ -450,12 +610,12 @@ def test_clients_that_share_an_http_client_stay_apart(make, scripted):
     http = make().http()
     first, second, plain = (make(http=http) for _ in range(3))
     scripted.gives(OK)
-    first.module.guard(first.client)[scripted.url].trip()
+    first.module.guard(first.client, name="first")[scripted.url].trip()
     group = second.module.guard(second.client)
     with pytest.raises(tripcoil.CircuitOpenError):
         first.ask()
     assert second.ask().id == plain.ask().id == "1"
-    assert counts(group[scripted.url]) == SUCCESS
+    assert total(group) == SUCCESS
 
 
 @pytest.mark.parametrize("name", ["openai"])
@@ -466,7 +626,7 @@ def test_a_client_of_the_first_httpx_works(make, scripted):
     api.ask()
     with pytest.raises(api.sdk.APIConnectionError):
         api.ask()
-    assert counts(group[scripted.url]) == (1, 1, 0)
+    assert total(group) == (1, 1, 0)
 
 
 def test_a_key_function_can_give_each_model_a_breaker(make, scripted):

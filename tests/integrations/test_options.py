@@ -17,7 +17,7 @@ from tripcoil.requests import BreakerAdapter
         (BreakerAdapter, "timeout", "the client's own timeout"),
         (BreakerAdapter, "fallback", "catch tripcoil.RejectedError"),
         (BreakerInterceptor, "ignored_statuses", "did you mean ignore_statuses"),
-        (BreakerInterceptor, "statuses", "only HTTP clients"),
+        (BreakerInterceptor, "retry_after", "only HTTP clients"),
         (BreakerInterceptor, "breaker", "a tripcoil.Group as group"),
     ],
 )

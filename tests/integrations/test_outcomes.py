@@ -5,6 +5,7 @@ import ssl
 from urllib.parse import urlencode
 
 import pytest
+import requests
 import trustme
 
 import tripcoil
@@ -18,7 +19,7 @@ from .clients import ASYNC, FAILURE, IGNORED, SUCCESS, Aiohttp, AsyncHttpx, Http
         (200, SUCCESS),
         (400, SUCCESS),
         (404, SUCCESS),
-        (429, FAILURE),
+        (429, IGNORED),
         (500, FAILURE),
         (599, FAILURE),
     ],
@@ -42,6 +43,13 @@ def test_statuses_replaces_the_failing_ones(connect, server):
     assert counts(client.group[server.url]) == SUCCESS
     client.get(f"{server.url}/status/403")
     assert counts(client.group[server.url]) == (1, 1, 0)
+
+
+@pytest.mark.parametrize(("statuses", "outcome"), [([429, 503], FAILURE), ([503], IGNORED)])
+def test_throttling_fails_only_if_statuses_names_it(connect, server, statuses, outcome):
+    client = connect(statuses=statuses)
+    client.get(f"{server.url}/status/429")
+    assert counts(client.group[server.url]) == outcome
 
 
 @pytest.mark.parametrize("status", [404, 429])
@@ -130,13 +138,20 @@ def test_a_probe_may_be_redirected_within_its_origin(connect, server, clock):
     assert client.group[server.url].state == "closed"
 
 
-def test_an_upload_that_raises_is_the_callers_mistake(connect, server):
+@pytest.mark.parametrize(
+    "error", [ZeroDivisionError, OSError, ConnectionResetError, TimeoutError, ssl.SSLError, None]
+)
+def test_an_upload_that_raises_is_the_callers_mistake(connect, server, refused, error):
     def upload():
         yield b"some"
-        raise ZeroDivisionError
+        if error:
+            raise error
+        if isinstance(client, Httpx):  # as when a download from another server is passed on
+            raise client.connection_error("the other server's")
+        requests.get(refused)
 
     client = connect()
-    with pytest.raises((ZeroDivisionError, *client.error)):
+    with pytest.raises((error or OSError, *client.error)):
         client.get(f"{server.url}/hang", method="POST", data=upload())
     assert counts(client.group[server.url]) == IGNORED
 
@@ -200,10 +215,9 @@ def test_the_client_keeps_its_tls_settings(connect, serve, tmp_path):
 
     trusting, wary = connect(authority=str(tmp_path / "ca.pem")), connect()
     assert trusting.get(server.url).status == 200
-    assert counts(trusting.group[server.url]) == SUCCESS
     with pytest.raises(wary.connection_error):
         wary.get(server.url)
-    assert counts(wary.group[server.url]) == FAILURE
+    assert counts(wary.group[server.url]) == (1, 1, 0)
 
 
 def test_through_a_proxy_the_origin_is_still_the_key(connect, server, refused):

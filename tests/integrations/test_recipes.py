@@ -4,6 +4,7 @@ import contextlib
 import runpy
 import socket
 import sqlite3
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -48,7 +49,8 @@ def test_a_rejection_becomes_a_503_with_retry_after(server, monkeypatch, module,
 
 def test_the_clients_example_counts_a_call_with_each(server):
     command = [sys.executable, EXAMPLES / "http_clients.py", f"{server.url}/status/500"]
-    assert subprocess.check_output(command, text=True).count(" failures=1") == 3
+    output = subprocess.check_output(command, text=True)
+    assert re.findall(r" failures=(\d)", output) == ["1", "2", "3"]
 
 
 def test_slow_queries_give_partial_results_and_then_open_the_circuit():

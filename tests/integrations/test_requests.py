@@ -1,5 +1,6 @@
 """What is particular to requests."""
 
+import errno
 import gc
 import io
 import pickle
@@ -11,9 +12,10 @@ import urllib3
 from requests.adapters import BaseAdapter, HTTPAdapter
 
 import tripcoil
-from tripcoil.requests import BreakerAdapter, guard
+from tripcoil.requests import BreakerAdapter, guard, is_outage
 
 from .clients import FAILURE, IGNORED, SUCCESS, counts
+from .scripted import Answer
 
 
 @pytest.fixture
@@ -42,6 +44,47 @@ def test_the_inner_adapters_retries_are_one_call_and_never_repeat_a_rejection(se
     with pytest.raises(tripcoil.CircuitOpenError):
         session.get(server.url)
     assert (len(server.requests), counts(breaker), breaker.stats().rejected) == (3, FAILURE, 1)
+
+
+def test_an_adapter_that_is_mounted_later_is_guarded_unless_it_has_its_own_guard(session, server):
+    group, own = guard(session), BreakerAdapter(name="own")
+    session.mount(f"{server.url}/status/201", own)
+    session.mount("http://", HTTPAdapter(max_retries=2))
+    for each in session, pickle.loads(pickle.dumps(session)):
+        each.mount(f"{server.url}/status/5", HTTPAdapter())
+        for status in 200, 201, 503:
+            each.get(f"{server.url}/status/{status}")
+    assert (counts(group[server.url]), counts(own.group[server.url])) == ((2, 2, 0), (2, 0, 0))
+
+
+def test_retries_that_run_out_on_throttling_are_nothing(session, server):
+    session.mount("http://", HTTPAdapter(max_retries=urllib3.Retry(1, status_forcelist=[429])))
+    group = guard(session)
+    with pytest.raises(requests.exceptions.RetryError) as caught:
+        session.get(f"{server.url}/status/429")
+    assert (counts(group[server.url]), is_outage(caught.value)) == (IGNORED, False)
+
+
+@pytest.mark.parametrize(
+    "make", [lambda: io.BytesIO(b"data"), lambda: io.StringIO("data"), lambda: bytearray(b"data")]
+)
+@pytest.mark.filterwarnings("ignore::requests.exceptions.FileModeWarning")
+def test_an_upload_is_sent_whole_again_after_a_redirect(session, scripted, make):
+    group = guard(session)
+    scripted.gives(Answer(307, headers={"Location": "/again"}), Answer(200))
+    session.post(scripted.url, data=make(), timeout=30)
+    assert (scripted.bodies, counts(group[scripted.url])) == ([b"data"] * 2, (2, 0, 0))
+
+
+def test_a_file_that_cannot_be_read_is_no_outage(session, server):
+    class Damaged(io.BytesIO):
+        def read(self, size=-1):
+            raise OSError(errno.EIO, "Input/output error")
+
+    group = guard(session)
+    with pytest.raises(requests.ConnectionError):
+        session.post(f"{server.url}/hang", data=Damaged(b"data"))
+    assert counts(group[server.url]) == IGNORED
 
 
 def test_max_retries_reaches_the_inner_adapter(session, server):

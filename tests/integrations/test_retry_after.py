@@ -6,7 +6,7 @@ from urllib.parse import urlencode
 
 import pytest
 
-from .clients import FAILURE, SUCCESS, counts
+from .clients import FAILURE, IGNORED, SUCCESS, counts
 
 NOON = "Sun, 06 Nov 1994 12:00:00 GMT"
 
@@ -55,7 +55,7 @@ def test_without_the_servers_date_the_local_clock_serves(answer, date):
     ],
 )
 def test_garbage_and_the_past_are_a_plain_failure(answer, value):
-    breaker = answer(429, {"Retry-After": value})
+    breaker = answer(503, {"Retry-After": value})
     assert (breaker.state, counts(breaker)) == ("closed", FAILURE)
 
 
@@ -67,3 +67,15 @@ def test_other_statuses_name_no_delay(answer, status, outcome):
 
 def test_it_is_opt_in(answer):
     assert answer(429, {"Retry-After": "7"}, retry_after=False).state == "closed"
+
+
+def test_throttling_that_names_no_delay_is_nothing(answer):
+    assert counts(answer(429, {})) == IGNORED
+
+
+@pytest.mark.parametrize(
+    ("value", "seconds"), [("1500", 1.5), ("250.0", 0.25), ("0", 7), ("-1", 7), ("inf", 7)]
+)
+def test_milliseconds_come_first(answer, value, seconds):
+    breaker = answer(429, {"Retry-After": "7", "retry-after-ms": value})
+    assert breaker.stats().retry_after == seconds

@@ -68,7 +68,7 @@ def test_a_tls_error_is_a_failure(connect, secure, authority, fault):
     assert client.module.is_outage(caught.value)
 
 
-@pytest.mark.parametrize(("status", "expected"), [(404, False), (429, True), (503, True)])
+@pytest.mark.parametrize(("status", "expected"), [(404, False), (429, False), (503, True)])
 def test_is_outage_judges_raise_for_status(connect, server, status, expected):
     client = connect()
     response = client.session.get(f"{server.url}/status/{status}")

@@ -107,6 +107,20 @@ static bool is_gevent_timeout(PyObject *error)
     return found;
 }
 
+/* An Exception fails, unless it is a client library's and that library's table says otherwise. */
+static tc_outcome outcome_by_default(Breaker *breaker, PyObject *error)
+{
+    PyObject *ask = breaker->module->hooks[HOOK_OUTCOME_OF];
+    PyObject *answer = PyObject_CallOneArg(ask, error);
+    if (!answer)
+        report(ask);
+    tc_outcome outcome = answer == Py_None ? TC_IGNORED : TC_FAILURE;
+    if (answer == Py_True)
+        outcome = TC_SUCCESS;
+    Py_XDECREF(answer);
+    return outcome;
+}
+
 tc_outcome outcome_of_error(Breaker *breaker, PyObject *error)
 {
     if (PyErr_GivenExceptionMatches(error, PyExc_BaseExceptionGroup))
@@ -118,6 +132,10 @@ tc_outcome outcome_of_error(Breaker *breaker, PyObject *error)
     int ignored = matches(breaker->objects.ignore, error, ordinary);
     if (ignored)
         return ignored > 0 ? TC_IGNORED : TC_FAILURE;
+    /* Built-in errors have static types. After MemoryError or RecursionError no table could run. */
+    if (ordinary && !breaker->objects.errors && !breaker->objects.is_failure &&
+        PyType_HasFeature(Py_TYPE(error), Py_TPFLAGS_HEAPTYPE))
+        return outcome_by_default(breaker, error);
     if (breaker->objects.errors ? matches(breaker->objects.errors, error, ordinary) : ordinary)
         return TC_FAILURE;
     if (ordinary)

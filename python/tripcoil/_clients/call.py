@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any, ClassVar
 
 from tripcoil import Breaker, Permit
@@ -79,13 +80,16 @@ class Call:
         elif self.status_of(error) in self._policy.ignored:
             self._permit.ignore()
         elif self.is_outage(error):
-            if cause := self.cause_of(error):
-                self._permit._blame(cause)
-            self._permit._outage(error)
+            self._fail(error)
         elif self.is_answer(error):
             self._permit.succeed()
         else:
             self._permit.ignore()
+
+    def _fail(self, error: Exception) -> None:
+        if cause := self.cause_of(error):
+            self._permit._blame(cause)
+        self._permit._outage(error)
 
     def succeed(self) -> None:
         """End the call as a success."""
@@ -99,7 +103,10 @@ class Call:
         """The call goes on, as a blocking command does, but is timed to here and cannot stall."""
         self._permit._answered()
 
-    def retry_would_be_rejected(self) -> bool:
-        """After a failure: whether to end the library's retries, so that its own error stands."""
-        is_open = self._breaker.state in (State.OPEN, State.FORCED_OPEN)
-        return is_open and not self._breaker.settings["shadow"]
+    def open_for(self) -> float:
+        """The seconds for which the circuit will reject a retry."""
+        breaker = self._breaker
+        if breaker.state not in (State.OPEN, State.FORCED_OPEN) or breaker.settings["shadow"]:
+            return 0
+        seconds = breaker.stats().retry_after
+        return math.inf if seconds is None else seconds

@@ -19,7 +19,11 @@ from tripcoil._clients.error_names import status_of_name
 # The provider had accepted the request, so an error that says no more is its own.
 _UNEXPLAINED = 500
 # The events that carry an error inside an object, and the keys that lead to it.
-_NESTED = {"response.failed": ("response", "error"), "thread.run.failed": ("last_error",)}
+_NESTED = {
+    "response.error": ("error",),
+    "response.failed": ("response", "error"),
+    "thread.run.failed": ("last_error",),
+}
 # The end of one line and the start of an empty one, which ends an event.
 _BLANK_LINES = (b"\n\n", b"\n\r", b"\r\r")
 # The first event of an answer in each protocol, and its last. A model's text cannot pass for these,
@@ -90,6 +94,8 @@ def _error_in(event: bytes) -> object:
     kind = name.decode(errors="replace") or str(data.get("type"))
     if kind == "error":
         return data.get("error") or data
+    if "." in kind and kind not in _NESTED:  # about the caller's session or tool: `session.error`
+        return None
     for key in _NESTED.get(kind, ("error",)):
         data = data.get(key) if isinstance(data, dict) else None
     return data

@@ -13,7 +13,7 @@ _STATUSES = [
         (
             "throttl|rate_?limit|too_?many_?requests|insufficient_quota|slow_?down|"
             "ThroughputExceeded|(Request|Bandwidth)LimitExceeded|^LimitExceededException|"
-            "PriorRequestNotComplete|ModelNotReady",
+            "PriorRequestNotComplete|TransactionInProgress|ModelNotReady",
             THROTTLING,
         ),
         ("overloaded", 529),

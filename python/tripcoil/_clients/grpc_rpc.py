@@ -3,71 +3,57 @@
 from __future__ import annotations
 
 import asyncio
-import time
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from typing import Any
 
 import grpc
 
-from tripcoil._clients import stream
-from tripcoil._clients.server import late_permit
+from tripcoil import Permit
+from tripcoil._clients.stream import StreamedCall
 from tripcoil._follow.grpc_calls import error_of, twin_of
 
 # An asyncio call also says that it was cancelled when the server sent that status.
 _CANCELLED_HERE = ("Locally cancelled", "Cancelled upon garbage collection")
 
 
-class Rpc(stream.StreamedCall):
-    """A stream may be a subscription, which is silent for hours. So none is timed, and one that
-    has been silent for a while gives its permit up. How it ends is then recorded with a new one.
+class Rpc(StreamedCall):
+    """A stream may be a subscription, which is silent for hours and has no end to wait for.
+
+    So none is timed, and each soon gives its permit up: as a success, if the server has answered.
     """
 
-    _heard = False  # whether the server has answered a stream
-    _owed = False  # whether the permit was given up before the status came
+    _has_succeeded = False
 
     def begin(self, timeout: float | None, streams: bool) -> None:
         """Say what kind of call this is, before it is sent."""
         if timeout is not None and timeout <= 0:  # the caller's time ran out before it called
             self.ignore()
         elif streams:
-            self.await_stream()
+            self.allow_silence()
+            self.idle()
 
     def heard(self) -> None:
-        """The server has sent something."""
-        self._heard = True
+        """The server has sent a message."""
+        if not (self._begun or self._ended):
+            self.await_stream()
 
-    def hear_from(self, call: Any) -> None:
-        """Learn when an asyncio call's headers come. They come when it ends, at the latest."""
-        self._headers = asyncio.ensure_future(call.initial_metadata())
-        self._headers.add_done_callback(self._headers_came)
+    async def messages(self, call: Any) -> AsyncIterator[Any]:
+        """What an asyncio stream's reader gets."""
+        async for message in call:
+            self.heard()
+            yield message
 
-    def _headers_came(self, task: asyncio.Future[Any]) -> None:
-        if not task.cancelled():
-            self._heard = task.exception() is None
-
-    def end_if_neglected(self) -> None:
-        since = self._idle_since
-        if since is not None and time.monotonic() - since >= stream.PATIENCE and not self._ended:
-            self._owed = True
-            self._stop()
-
-    def _stop(self) -> None:
-        if self._heard:
-            self.succeed()
-        else:
-            self.ignore()
+    def _give_up(self, permit: Permit) -> None:
+        self._has_succeeded = self._begun
+        permit.succeed() if self._begun else permit.ignore()
 
     def finish(self, error: BaseException | None) -> None:
         """The call has ended. Any thread that finds so may say it, and the first one counts."""
         cancelled = error is not None and not isinstance(error, Exception)
-        if vars(self).pop("_owed", False):
-            is_news = not cancelled and (error is not None or not self._heard)
-            if not (is_news and (permit := late_permit(self._breaker))):
-                return
-            self._permit = permit
-        if error is None or (cancelled and self._heard):
-            self._end()
-            self._permit.succeed()
+        if self._has_succeeded and not (isinstance(error, Exception) and self.is_outage(error)):
+            self.ignore()
+        elif error is None or (cancelled and self._begun):
+            self.succeed()
         else:
             self.raised(error)
 
@@ -139,7 +125,7 @@ class Watched(grpc.Call, grpc.Future):  # type: ignore[type-arg]
     def __del__(self) -> None:
         if isinstance(self._call, grpc.Future) and self._call.done():
             _settle(self._call, self._rpc)
-        elif self._rpc._heard:
+        elif self._rpc._begun:
             self._rpc.finish(GeneratorExit())
 
     def add_done_callback(self, fn: Callable[[Any], None]) -> None:

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import re
 import ssl
 import time
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from datetime import UTC
 from email.utils import parsedate_to_datetime
 from typing import TYPE_CHECKING, Any, ClassVar, Generic
 
+from tripcoil import State
 from tripcoil._clients.origins import Origins, origin
 from tripcoil._clients.policy import Policy, Request
 from tripcoil._clients.stream import StreamedCall
+from tripcoil._clients.tables import IGNORED
+from tripcoil._clients.tries import Tries
 from tripcoil._core import failing_statuses
 
 if TYPE_CHECKING:
@@ -24,12 +28,15 @@ if TYPE_CHECKING:
         retry_after: bool
 
 
-# The statuses that fail when no option says otherwise.
-FAILING = frozenset(failing_statuses(None, (), False))
-
 _SWITCHING_PROTOCOLS = 101
+_MILLISECONDS = re.compile(r"[0-9]+(\.[0-9]+)?")
 # The libraries that read a peer's bytes for a client, and whose errors it may fail to wrap.
 _PROTOCOL_LIBRARIES = frozenset({"h2", "hpack", "hyperframe", "socksio"})
+
+
+def is_answer(status: int | None) -> bool:
+    """Whether a status that does not fail shows a working server, when no option is given."""
+    return status is not None and status not in IGNORED
 
 
 def is_unwrapped_outage(error: BaseException) -> bool:
@@ -64,10 +71,11 @@ class HttpPolicy(Policy[Request]):
         listed = None if statuses is None else self.checked_statuses("statuses", statuses)
         self._judging = None if listed is None else frozenset(listed), retry_after
         super().__init__(default_name, server, **options)
-        self.failing = failing_statuses(listed, tuple(self.ignored), retry_after)
+        table = failing_statuses(listed, tuple(self.ignored), retry_after)
+        self.failing, self.ignored, self.obeyed = table
         self._options |= {"statuses": listed, "retry_after": retry_after}
 
-    def purpose(self) -> Hashable:
+    def purpose(self) -> Any:
         return super().purpose(), self._judging
 
     def default_key(self, address: str) -> str:
@@ -82,22 +90,38 @@ class HttpCall(StreamedCall):
     """One HTTP request, from its admission to the end of its body."""
 
     _policy: HttpPolicy[Any]
+    tries: Tries | None = None  # of which this is one, if the client retries above the guard
 
     def complete(self, rejection: Any, request: Any) -> None:
         rejection.request = request
+
+    def _repeats_a_failure(self) -> bool:
+        """Whether this failure adds nothing to an earlier try's. A probe's always does."""
+        if self.tries is None:
+            return False
+        earlier, self.tries.failed_on = self.tries.failed_on, self._breaker
+        return earlier is self._breaker and earlier.state is not State.HALF_OPEN
+
+    def _fail(self, error: Exception) -> None:
+        if self._repeats_a_failure():
+            self.ignore()
+        super()._fail(error)
 
     def judge(
         self, status: int, headers: Mapping[str, str], error: Exception | None = None
     ) -> bool:
         """Apply a status. Returns whether that ended the call, as a failure or as nothing."""
-        if status in self._policy.failing:
-            delay = _delay(headers) if self._policy.failing[status] else 0
-            self._permit._fail(error, delay, f"{status:d}")
-        elif status in self._policy.ignored:
-            self._permit.ignore()
+        policy = self._policy
+        delay = asked_delay(headers) if status in policy.obeyed else 0
+        if status in policy.failing or delay:
+            if self._repeats_a_failure() and not delay:
+                self.ignore()
+            elif self._end():
+                self._permit._fail(error, delay, f"{status:d}")
+        elif status in policy.ignored:
+            self.ignore()
         else:
             return False
-        self._end()
         return True
 
     def responded(self, status: int, headers: Mapping[str, str]) -> bool:
@@ -111,14 +135,17 @@ class HttpCall(StreamedCall):
         return True
 
 
-def _delay(headers: Mapping[str, str]) -> float:
-    """The seconds that Retry-After asks for: not positive if it is absent, past or garbage."""
+def asked_delay(headers: Mapping[str, str]) -> float:
+    """The seconds that a server asks its caller to wait: 0 if that is absent, past or garbage."""
+    exact = headers.get("retry-after-ms", "").strip()
+    if _MILLISECONDS.fullmatch(exact) and float(exact):
+        return float(exact) / 1000
     value = headers.get("Retry-After", "").strip()
     if value.isascii() and value.isdigit():
         return float(value)
-    until = _timestamp(value)
     # Against the server's own Date, it does not matter whose clock is wrong.
-    return 0 if until is None else until - (_timestamp(headers.get("Date", "")) or time.time())
+    now = _timestamp(headers.get("Date", "")) or time.time()
+    return max(0, (_timestamp(value) or now) - now)
 
 
 def _timestamp(date: str) -> float | None:

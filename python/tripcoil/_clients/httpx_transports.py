@@ -7,14 +7,16 @@ from __future__ import annotations
 
 import copy
 import functools
-import traceback
+import sys
 from collections.abc import AsyncIterator, Callable, Iterator
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar, Unpack
 
-from tripcoil._clients.checks import refuse_if_guarded, require
-from tripcoil._clients.http import FAILING, HttpCall, HttpPolicy, is_unwrapped_outage
+from tripcoil._clients.checks import refuse_if_guarded, require, require_names
+from tripcoil._clients.http import HttpCall, HttpPolicy, is_answer, is_unwrapped_outage
 from tripcoil._clients.policy import Request
+from tripcoil._clients.tables import FAILING
+from tripcoil._clients.uploads import watched
 from tripcoil._errors import RejectedError
 from tripcoil._group import Group
 
@@ -36,14 +38,27 @@ def is_outage(library: ModuleType, error: BaseException) -> bool:
     return isinstance(error, library.TransportError) or is_unwrapped_outage(error)
 
 
-def _came_from_the_peer(error: BaseException) -> bool:
-    """Until the headers, httpcore calls every error of h2's local, even one in what it received."""
-    cause = error.__cause__
-    wrapped = cause.args[0] if cause is not None and cause.args else None
-    return isinstance(wrapped, Exception) and any(
-        frame.f_code.co_name == "receive_data"
-        for frame, _ in traceback.walk_tb(wrapped.__traceback__)
-    )
+def is_answer_from(library: ModuleType, error: Exception) -> bool:
+    """Whether an error from `library` that is no outage came from a working server."""
+    if isinstance(error, library.HTTPStatusError):
+        return is_answer(error.response.status_code)
+    return isinstance(error, library.DecodingError | library.TooManyRedirects)
+
+
+def _came_from_the_peer(error: Any) -> bool:
+    """Until the headers, httpcore calls every error of h2's local, even one in what it received.
+
+    All that h2 can find wrong with a request is its headers, so it is asked about those again.
+    """
+    h2, cause = sys.modules.get("h2"), error.__cause__
+    if not (h2 and cause and cause.args and isinstance(cause.args[0], h2.exceptions.H2Error)):
+        return False
+    headers = [(b":method", b"GET"), (b":scheme", b"https"), (b":path", b"/")]
+    try:
+        h2.connection.H2Connection().send_headers(1, headers + error.request.headers.raw)
+    except h2.exceptions.ProtocolError:
+        return False
+    return True
 
 
 def address(request: Any) -> str:
@@ -66,6 +81,17 @@ class HttpxCall(HttpCall):
 
     def is_outage(self, error: Exception) -> bool:
         return is_outage(self.library, error)
+
+    def sending(self, request: Any) -> None:
+        """The request goes to the inner transport next."""
+        if type(request.stream) is not self.library.ByteStream:
+            request.stream = watched(request.stream, self)
+
+    def unanswered(self, request: Any, error: BaseException) -> None:
+        """The inner transport has raised."""
+        if isinstance(error, self.library.RequestError):
+            error.request = request  # as the client is about to
+        self.raised(error)
 
     def watch(self, response: Any) -> Any:
         """Judge a response, and have its body end the call. Returns the one for the client."""
@@ -173,10 +199,11 @@ class SyncTransport(Transport[Request, Response, Inner]):
         if call is None:
             response = self._transport.handle_request(request)
         else:
+            call.sending(request)
             try:
                 response = call.watch(self._transport.handle_request(request))
             except BaseException as error:
-                call.raised(error)
+                call.unanswered(request, error)
                 raise
         return response
 
@@ -204,10 +231,11 @@ class AsyncTransport(Transport[Request, Response, Inner]):
         if call is None:
             response = await self._transport.handle_async_request(request)
         else:
+            call.sending(request)
             try:
                 response = call.watch(await self._transport.handle_async_request(request))
             except BaseException as error:
-                call.raised(error)
+                call.unanswered(request, error)
                 raise
         return response
 
@@ -244,6 +272,7 @@ def guard(
     """Guard a client of `library` with the first of `transports`, or if async with the second."""
     expected = f"an {library.__name__}.Client or an {library.__name__}.AsyncClient"
     require("client", client, library.Client | library.AsyncClient, expected)
+    require_names(library, client, "_transport", "_mounts")
     refuse_if_guarded("client", has_transport(client, Transport))
     kind = transports[isinstance(client, library.AsyncClient)]
     group: Group = wrap_transports(client, lambda inner: kind(inner, **options)).group

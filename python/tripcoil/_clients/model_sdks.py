@@ -1,37 +1,41 @@
 """Guards the OpenAI and Anthropic SDKs, which have one design. `sdk` is the module of either.
 
 Each try is a call, made in the transport of the SDK's HTTP client. Several SDK clients may share
-that one, so a request carries the policy of the client that built it. The SDKs have no hook that
-ends their retries or survives `with_options`, so a client gets a subclass, as its copies then do.
+that one, so a transport guards only what is sent from inside a guarded client's `request`. The SDKs
+have no hook that survives `with_options`, so a client gets a subclass, as its copies then do.
 """
 
 from __future__ import annotations
 
+import functools
+import inspect
+import re
 import sys
-import weakref
-from contextvars import ContextVar
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
+from tripcoil import Breaker, Group, RejectedError, State
 from tripcoil._clients import httpx_transports as shared
-from tripcoil._clients.checks import refuse_if_guarded
+from tripcoil._clients.checks import refuse_if_guarded, require_names
 from tripcoil._clients.error_events import Decompressed, reader_for, status_of_error
-from tripcoil._clients.http import FAILING, HttpPolicy
+from tripcoil._clients.http import HttpPolicy, asked_delay, is_answer
+from tripcoil._clients.keys import shortened
 from tripcoil._clients.rejection import ClientRejection
-from tripcoil._errors import RejectedError
-from tripcoil._group import Group
+from tripcoil._clients.subclasses import hook, methods
+from tripcoil._clients.tables import FAILING
+from tripcoil._clients.tries import Tries, current, within
 
 if TYPE_CHECKING:
     from tripcoil._clients.http import HttpOptions
 
-_EXTENSION = "tripcoil"
 # Azure and Bedrock answer 408 when the model runs out of time.
 _FAILING = FAILING | {408}
 # What a gateway would have answered, had it known before the headers that the stream would break.
 _CUT_SHORT = 502
-
-# The request of the try that has just ended, if the SDK is not to make another.
-_last_try: ContextVar[weakref.ref[Any] | None] = ContextVar("last_try", default=None)
+# Unless the server names a delay, the SDKs wait up to this many seconds before each retry.
+_WAITS = (0.5, 1, 2, 4, 8)
+# A part of a path that is neither a version nor an id.
+_WORD = re.compile(r"(?<![^/])[a-z_]+(?![^/?])")
 
 
 def _library_of(value: object) -> ModuleType:
@@ -42,18 +46,29 @@ def _library_of(value: object) -> ModuleType:
     return sys.modules["httpx2"]
 
 
+def _status_of(sdk: ModuleType, error: BaseException) -> int | None:
+    if isinstance(error, sdk.APIStatusError) and error.status_code >= 300:
+        return int(error.status_code)
+    if isinstance(error, sdk.APIStatusError) or type(error) is sdk.APIError:  # from an event
+        return status_of_error(vars(error).get("body"))
+    return None
+
+
 def is_outage(sdk: ModuleType, error: BaseException) -> bool:
     """Whether an error from `sdk` means that the provider is in trouble."""
     if isinstance(error, RejectedError):
         return False
     if isinstance(error, sdk.APIConnectionError):
         return error.__cause__ is None or is_outage(sdk, error.__cause__)
-    if isinstance(error, sdk.APIStatusError) and error.status_code >= 300:
-        return error.status_code in _FAILING
-    if isinstance(error, sdk.APIStatusError) or type(error) is sdk.APIError:  # from an event
-        return status_of_error(vars(error).get("body")) in _FAILING
     libraries = filter(None, map(sys.modules.get, ("httpx2", "httpx")))
-    return any(shared.is_outage(library, error) for library in libraries)
+    return _status_of(sdk, error) in _FAILING or any(
+        shared.is_outage(library, error) for library in libraries
+    )
+
+
+def is_answer_from(sdk: ModuleType, error: Exception) -> bool:
+    """Whether an error from `sdk` that is no outage came from a working provider."""
+    return is_answer(_status_of(sdk, error))
 
 
 class Rejection(ClientRejection):
@@ -67,31 +82,71 @@ class Rejection(ClientRejection):
         self.message = str(self)
 
 
+class _Policy(HttpPolicy[Any]):
+    """Unless the user gives a key, each model and kind of call at an origin has a breaker."""
+
+    def __init__(self, kind: type[ModelCall], server: str, /, **options: Any) -> None:
+        super().__init__(kind.sdk.__name__, server, **options)
+        self.kind = kind
+        if options.get("statuses") is None:
+            self.failing = _FAILING - self.ignored
+
+    def breaker(self, request: Any, address: str) -> Breaker:
+        # No call opens the origin's own breaker. One who trips or disables it decides for them all.
+        found, tries = super().breaker(request, address), current.get()
+        if self._key or found.state is not State.CLOSED:
+            return found
+        assert isinstance(tries, _Tries)
+        key = f"{self._default_keys.get(address) or self.default_key(address)} {tries.subject}"
+        return Group.__getitem__(self.group, shortened(key, self._room))
+
+
+class _Tries(Tries):
+    """One request of a guarded client."""
+
+    made, subject, asked_to_stream = 0, "other", False
+
+    def __init__(self, client: Any) -> None:
+        self.policy: _Policy = client._tripcoil_policy
+        _install_transports(client._client)  # which `with_options` may have replaced
+
+    def describe(self, options: Any) -> None:
+        """Read the next try as its caller worded it, before a cloud's client moves the model."""
+        bodies = [each for each in (options.json_data, options.extra_json) if type(each) is dict]
+        body = {name: each[name] for each in bodies for name in ("model", "stream") if name in each}
+        self.asked_to_stream, model = body.get("stream") is True, body.get("model")
+        words = _WORD.findall(options.url) or ["other"]
+        # Without a model, the rest of a path is mostly ids.
+        self.subject = f"{'/'.join(words[:2])} {model}" if isinstance(model, str) else words[0]
+        # A stream is timed to its first bytes, and any other answer until the model has finished.
+        self.subject += " stream" * self.asked_to_stream
+
+
 class ModelCall(shared.HttpxCall):
     """One try of a request, which an error event in its stream can fail."""
 
     sdk: ModuleType
+    tries: _Tries
 
-    def __init__(self, policy: HttpPolicy[Any], request: Any, asked_to_stream: bool) -> None:
-        self.library = _library_of(request)
-        self._asked_to_stream = asked_to_stream
-        self._request = request
-        super().__init__(policy, request, shared.address(request))
+    def __init__(self, tries: _Tries, request: Any) -> None:
+        self.library, self.tries, self._request = _library_of(request), tries, request
+        tries.made, tries.last_error = tries.made + 1, None
+        super().__init__(tries.policy, request, shared.address(request))
 
     def complete(self, rejection: Any, request: Any) -> None:
         # Without the headers, which hold the API key.
         rejection.request = self.library.Request(request.method, request.url)
-        _last_try.set(weakref.ref(request))
+        self.tries.last_error = rejection
 
     def watch(self, response: Any) -> Any:
-        self._events = events = reader_for(response.headers, self._asked_to_stream)
+        self._events = events = reader_for(response.headers, self.tries.asked_to_stream)
         if events and response.is_success and response.is_closed:  # from a mock or a cache
             self.received(response.content)
         elif events and "content-encoding" in response.headers:
             self._events = Decompressed(events, self.library, response.headers)
         super().watch(response)
-        if response.status_code in self._policy.failing:
-            self._end_retries_if_open()
+        if response.is_error and self._retry_would_be_rejected(asked_delay(response.headers)):
+            response.headers["x-should-retry"] = "false"  # which the SDKs obey
         return response
 
     def received(self, chunk: bytes) -> None:
@@ -107,20 +162,18 @@ class ModelCall(shared.HttpxCall):
     def is_outage(self, error: Exception) -> bool:
         return is_outage(self.sdk, error)
 
-    def raised(self, error: BaseException) -> None:
-        if isinstance(error, Exception) and self.is_outage(error):
-            # Listeners and `ignore` get the error that the SDK's users know.
-            super().raised(_as_sdk_error(self.sdk, error, self._request))
-            self._end_retries_if_open()
-        else:
-            super().raised(error)
+    def _fail(self, error: Exception) -> None:
+        # Listeners and `ignore` get the error that the SDK's users know.
+        error = _as_sdk_error(self.sdk, error, self._request)
+        super()._fail(error)
+        if self._retry_would_be_rejected(0):
+            self.tries.last_error = error
 
-    def _end_retries_if_open(self) -> None:
-        if self.retry_would_be_rejected():
-            _last_try.set(weakref.ref(self._request))
+    def _retry_would_be_rejected(self, asked: float) -> bool:
+        return self.open_for() > (asked or _WAITS[min(self.tries.made, len(_WAITS)) - 1])
 
 
-def _as_sdk_error(sdk: ModuleType, error: BaseException, request: Any) -> BaseException:
+def _as_sdk_error(sdk: ModuleType, error: Exception, request: Any) -> Exception:
     if issubclass(type(error), sdk.APIError):
         return error
     timed_out = isinstance(error, _library_of(request).TimeoutException)
@@ -132,20 +185,18 @@ def _as_sdk_error(sdk: ModuleType, error: BaseException, request: Any) -> BaseEx
 
 
 class _Transport(shared.SyncTransport[Any, Any, Any], shared.AsyncTransport[Any, Any, Any]):
-    """Guards the requests that carry a policy."""
+    """Guards the requests of the guarded SDK clients among those that use it."""
 
     def __init__(self, transport: Any) -> None:
         self._transport = transport
 
     def _admit(self, request: Any) -> shared.HttpxCall | None:
-        if carried := request.extensions.get(_EXTENSION):
-            kind, policy, asked_to_stream = carried
-            call: ModelCall = kind(policy, request, asked_to_stream)
-            return call
-        return None
+        tries = current.get()
+        return tries.policy.kind(tries, request) if isinstance(tries, _Tries) else None
 
 
 def _install_transports(http_client: Any) -> None:
+    require_names(_library_of(http_client), http_client, "_transport", "_mounts")
     if not shared.has_transport(http_client, _Transport):
         refuse_if_guarded(
             "client's http_client", shared.has_transport(http_client, shared.Transport)
@@ -153,51 +204,54 @@ def _install_transports(http_client: Any) -> None:
         shared.wrap_transports(http_client, _Transport)
 
 
+def _overrides(base: Any) -> dict[str, Any]:
+    def unguarded(self: Any) -> Any:
+        return vars(self).get("_tripcoil_request") or functools.partial(base.request, self)
+
+    def request(self: Any, *args: Any, **kwargs: Any) -> Any:
+        with within(_Tries(self)):
+            return unguarded(self)(*args, **kwargs)
+
+    async def request_async(self: Any, *args: Any, **kwargs: Any) -> Any:
+        with within(_Tries(self)):
+            return await unguarded(self)(*args, **kwargs)
+
+    def copy(self: Any, *args: Any, **kwargs: Any) -> Any:
+        # Anthropic's SDK passes `credentials` on only from a client of exactly its own class.
+        plain = object.__new__(base)
+        plain.__dict__ = vars(self)
+        made = plain.copy(*args, **kwargs)
+        _install(made, self._tripcoil_policy)
+        return made
+
+    def _prepare_options(self: Any, options: Any) -> Any:
+        if isinstance(tries := current.get(), _Tries):
+            tries.describe(options)
+        return base._prepare_options(self, options)
+
+    def _sleep_for_retry(self: Any, *args: Any, **kwargs: Any) -> Any:
+        if (tries := current.get()) and tries.last_error:
+            raise tries.last_error
+        return base._sleep_for_retry(self, *args, **kwargs)
+
+    return methods(copy, _prepare_options, _sleep_for_retry) | {
+        "request": request_async if inspect.iscoroutinefunction(base.close) else request,
+        "with_options": copy,
+    }
+
+
+def _install(client: Any, policy: _Policy) -> None:
+    client._tripcoil_policy = policy
+    # A wrapper that an instrumentor has put on the client itself would hide the subclass's method.
+    client._tripcoil_request = vars(client).pop("request", None)
+    hook(client, _overrides)
+
+
 def guard(client: Any, kind: type[ModelCall], options: HttpOptions[Any]) -> Group:
     """Guard an SDK's client, and the copies made of it from now on, with calls of this kind."""
     refuse_if_guarded("client", hasattr(client, "_tripcoil_policy"))
-    if options.get("statuses") is None:
-        options["statuses"] = _FAILING
-    policy: HttpPolicy[Any] = HttpPolicy(kind.sdk.__name__, **options)
+    require_names(kind.sdk, client, "request", "_client", "_prepare_options", "_sleep_for_retry")
+    policy = _Policy(kind, str(client.base_url), **options)
     _install_transports(client._client)
-    base: Any = type(client)
-
-    class Guarded(base):  # type: ignore[misc]
-        _tripcoil_policy = policy
-
-        def __init__(self, *args: Any, **kwargs: Any) -> None:
-            super().__init__(*args, **kwargs)
-            _install_transports(self._client)
-
-        def copy(self, *args: Any, **kwargs: Any) -> Any:
-            # Anthropic's SDK passes `credentials` on only from a client of exactly its own class.
-            plain = object.__new__(base)
-            plain.__dict__ = vars(self)
-            made = plain.copy(*args, **kwargs)
-            _install_transports(made._client)  # it may have been given another
-            made.__class__ = type(self)
-            return made
-
-        with_options = copy
-
-        def _build_request(self, options: Any, **kwargs: Any) -> Any:
-            request, body = super()._build_request(options, **kwargs), options.json_data
-            asked_to_stream = isinstance(body, dict) and body.get("stream") is True
-            request.extensions[_EXTENSION] = kind, policy, asked_to_stream
-            _last_try.set(None)
-            return request
-
-        def _should_retry(self, response: Any) -> bool:
-            return _last_try.get() is None and super()._should_retry(response)
-
-        def _sleep_for_retry(self, *args: Any, **kwargs: Any) -> Any:
-            # After a try that raised, the SDK calls this from its handler for that error.
-            last, error = _last_try.get(), sys.exception()
-            if last and error and (request := last()):
-                raise _as_sdk_error(kind.sdk, error, request)
-            return super()._sleep_for_retry(*args, **kwargs)
-
-    # The name goes into the User-Agent.
-    Guarded.__name__, Guarded.__qualname__ = base.__name__, base.__qualname__
-    client.__class__ = Guarded
+    _install(client, policy)
     return policy.group

@@ -51,7 +51,10 @@ class Origins(Group):
             raise TypeError(f"a URL must be a string, not {type(url).__name__}; write str(url)")
         if super().__contains__(url):
             return url
-        return shortened(origin(url), room_for_keys(self.name))
+        # The model SDKs' keys go on after the origin and a space.
+        start, space, rest = url.partition(" ")
+        key = origin(start) + (space + rest if start == address_of(start) else "")
+        return shortened(key, room_for_keys(self.name))
 
     def __getitem__(self, key: str) -> Breaker:
         return super().__getitem__(self._key(key))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import difflib
 import functools
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
 from tripcoil import Breaker
@@ -19,7 +19,7 @@ Status = TypeVar("Status")
 _REMEMBERED_ADDRESSES = 1024
 # Options that belong elsewhere, and what to do instead.
 _MISPLACED = {
-    "statuses": "only HTTP clients take it; ignore_statuses excuses a status",
+    "statuses": "only HTTP and gRPC clients take it; ignore_statuses excuses a status",
     "retry_after": "only HTTP clients take it",
     "timeout": "set the client's own timeout",
     "fallback": "catch tripcoil.RejectedError around the call",
@@ -82,7 +82,7 @@ class Policy(Generic[Request]):
             settings, group=group, key=key, ignore_statuses=self.ignored
         )
 
-    def purpose(self) -> Hashable:
+    def purpose(self) -> Any:
         """What guards must agree on to share breakers, besides their name and settings."""
         if self._key is None:
             return self.address_group, self.ignored

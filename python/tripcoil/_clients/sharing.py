@@ -11,9 +11,9 @@ import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Mapping
 from datetime import timedelta
-from types import FunctionType
 from typing import Any
 
+from tripcoil._alike import alike
 from tripcoil._group import Group
 
 KEPT = 1000
@@ -27,10 +27,8 @@ def shared_group(
     purpose: Hashable, settings: Mapping[str, Any], make: Callable[[], Group]
 ) -> Group:
     """The one group for this purpose and these settings."""
-    given = {name: value for name, value in settings.items() if value is not None}
-    if isinstance(store := given.get("store"), str | os.PathLike):
-        given["store"] = os.path.abspath(store)
-    identity = purpose, frozenset((name, _comparable(value)) for name, value in given.items())
+    given = ((name, value) for name, value in settings.items() if value is not None)
+    identity = purpose, frozenset((name, _comparable(name, value)) for name, value in given)
     group = _in_use[identity] = _kept.setdefault(identity, _in_use.get(identity) or make())
     with contextlib.suppress(KeyError):  # another thread has dropped it
         _kept.move_to_end(identity)
@@ -39,13 +37,25 @@ def shared_group(
     return group
 
 
-def _comparable(value: object) -> Hashable:
-    """What is equal for a setting each time that the same line of a program gives it."""
+class _Filter:
+    """Equal each time that the same line of a program gives it, although a lambda is new."""
+
+    def __init__(self, value: object) -> None:
+        self._value = value
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Filter) and alike(self._value, other._value)
+
+    def __hash__(self) -> int:
+        return 0
+
+
+def _comparable(name: str, value: Any) -> object:
+    if name == "ignore":
+        return _Filter(value)
+    if name == "store" and isinstance(value, str | os.PathLike):
+        return os.path.abspath(value)
     if isinstance(value, timedelta):
         return value.total_seconds()
-    if isinstance(value, list | tuple | set):
-        return frozenset(map(_comparable, value))
-    if isinstance(value, FunctionType) and not (value.__closure__ or value.__defaults__):
-        return value.__code__, value.__module__
     # The group holds its settings, so no other object can take this id meanwhile.
     return value if isinstance(value, Hashable) else (type(value), id(value))

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import time
 import weakref
 
-from tripcoil import Breaker, Permit
+from tripcoil import Breaker, Permit, RejectedError, State
 from tripcoil._clients.call import Call
 from tripcoil._forks import register_at_fork
 
@@ -25,7 +26,7 @@ def _leave_unread_streams_to_the_parent() -> None:
         if breaker._store is not None:  # where closing the child's copy would count a second time
             for reference in peers.copy():
                 if peer := reference():
-                    peer._end()
+                    peer._ended = True
         peers.clear()
 
 
@@ -35,11 +36,12 @@ register_at_fork(after_in_child=_leave_unread_streams_to_the_parent)
 class StreamedCall(Call):
     """After `await_stream`, each read goes between `reading` and `idle`, and in a `with` block.
 
+    A call that stays idle gives its permit up, and takes a new one to record how it ends.
     The stream owns its call, which must not refer back, so that dropping one ends the other.
     """
 
-    _idle_since: float | None = None  # None until the stream has begun; infinite during a read
-    _ended = False
+    _idle_since = math.inf
+    _begun = _ended = _gave_way = _silent_probe = False
 
     def _acquire(self, breaker: Breaker) -> Permit:
         self._reference = weakref.ref(self)
@@ -49,34 +51,42 @@ class StreamedCall(Call):
             self._peers = peers = _unread.setdefault(breaker, {})
         if peers:
             for reference in peers.copy():
-                if peer := reference():
-                    peer.end_if_neglected()
-                else:  # another thread ended it while its reader was in `idle`
+                if (peer := reference()) is None or peer._ended:
                     peers.pop(reference, None)
+                else:
+                    peer.give_way_if_neglected()
         return breaker.acquire()
 
     def is_answer(self, error: Exception) -> bool:
-        return self._idle_since is not None
+        return self._begun
 
     def raised(self, error: BaseException) -> None:
-        if isinstance(error, GeneratorExit) and self._idle_since is not None:
+        if isinstance(error, GeneratorExit) and self._begun:
             self.succeed()
-        else:
-            self._end()
+        elif self._end():
             super().raised(error)
 
     def succeed(self) -> None:
         """The server answered well, and the stream has ended or is not wanted."""
-        if not self._ended:
-            self._end()
+        if self._end():
             self._permit.succeed()
 
     def ignore(self) -> None:
+        self._ended = True
         self._permit.ignore()
-        self._end()
+
+    def allow_silence(self) -> None:
+        """The server may rightly say nothing for long, so the call is never slow or stalled."""
+        if self._breaker.state is State.HALF_OPEN:  # to be taken as answered would pass the probe
+            self._silent_probe = True
+            self.idle()
+        else:
+            self._permit._answered()
 
     def await_stream(self) -> None:
         """The server has answered. The call is timed to here, and the rest decides its outcome."""
+        self._begun = True
+        self._renew_permit()
         self._permit._answered()
         self.idle()
 
@@ -87,20 +97,41 @@ class StreamedCall(Call):
 
     def idle(self) -> None:
         """The stream is waiting for a reader, who may never come, or never come back."""
-        if not self._ended:
+        if not (self._ended or self._gave_way):
             self._idle_since = time.monotonic()
             self._peers[self._reference] = None
 
-    def end_if_neglected(self) -> None:
+    def give_way_if_neglected(self) -> None:
         """Called when another call comes to this breaker, perhaps on another thread."""
-        if self._idle_since is not None and time.monotonic() - self._idle_since >= PATIENCE:
-            self.succeed()
+        if time.monotonic() - self._idle_since >= PATIENCE:
+            permit, self._gave_way = self._permit, True
+            self.reading()
+            self._give_up(permit)
 
-    def _end(self) -> None:
+    def _give_up(self, permit: Permit) -> None:
+        permit.ignore()
+
+    def _renew_permit(self) -> None:
+        """Replace a permit that was given up, or whose time has gone on a probe's silence."""
+        if self._gave_way or self._silent_probe:
+            # What becomes of a stream from before an opening says nothing of the recovery.
+            wanted = (State.CLOSED, State.HALF_OPEN) if self._silent_probe else (State.CLOSED,)
+            self._gave_way = self._silent_probe = False
+            self._permit.ignore()
+            if self._breaker.state in wanted:
+                with contextlib.suppress(RejectedError):
+                    self._permit = self._breaker.acquire()
+
+    def _end(self) -> bool:
+        """Get ready for the verdict. Returns False if the call has had one."""
+        if self._ended:
+            return False
         self._ended = True
         self._peers.pop(self._reference, None)
+        self._renew_permit()
+        return True
 
     def __del__(self) -> None:
-        # Left to itself the permit would count as nothing, and no dropped probe could ever close.
-        if self._idle_since is not None and not self._ended:
+        # Dropping an answer is closing it early. Left to itself the permit would count as nothing.
+        if self._begun and not self._gave_way:
             self.succeed()

@@ -31,12 +31,16 @@ class Body(urllib3.HTTPResponse):
 
     _call: StreamedCall
     _reader: int | None = None  # the thread that is inside a read
+    _is_checked = False
 
     @classmethod
-    def watch(cls, raw: Any, call: StreamedCall) -> None:
-        """Have `raw` end the call, or end it now if there is no body to wait for."""
+    def watch(cls, raw: Any, call: StreamedCall, is_checked: bool = False) -> None:
+        """Have `raw` end the call, or end it now if there is no body to wait for.
+
+        With `is_checked`, a whole body is not yet a success: its checksum will decide.
+        """
         if type(raw) is urllib3.HTTPResponse and not raw.isclosed() and raw.length_remaining != 0:
-            vars(raw)["_call"] = call
+            vars(raw).update(_call=call, _is_checked=is_checked)
             raw.__class__ = cls
         else:
             call.succeed()
@@ -52,12 +56,13 @@ class Body(urllib3.HTTPResponse):
             raise
         finally:
             self._reader = None
-        if not self.isclosed():
-            call.idle()
-        elif missing := self.length_remaining:  # which botocore checks in urllib3's place
+        ended = self.isclosed()
+        if ended and (missing := self.length_remaining):  # which botocore checks in urllib3's place
             call.raised(urllib3.exceptions.IncompleteRead(self.tell(), missing))
-        else:
+        elif ended and not self._is_checked:
             call.succeed()
+        else:
+            call.idle()
         return data
 
     def read(self, *args: Any, **kwargs: Any) -> bytes:

@@ -13,8 +13,9 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from tripcoil._callables import is_awaitable
+from tripcoil._clients.tables import judge_response, status_attribute
 from tripcoil._follow import coroutines, futures, grpc_calls, streams
-from tripcoil._follow.proxy import Follower, Recover, attributes
+from tripcoil._follow.proxy import Follower, Recover, as_result, attributes
 
 if TYPE_CHECKING:
     from tripcoil._core import Permit
@@ -28,6 +29,8 @@ _followers: dict[int, tuple[Follower | None, object]] = {}
 
 def _choose(kind: type) -> Follower | None:
     """Looks at the class alone, since a mock or a proxy has any attribute that it is asked for."""
+    if status_attribute(kind):
+        return as_result
     names = attributes(kind)
     if "add_done_callback" in names:
         return grpc_calls.follower_for(kind) or futures.follow
@@ -77,6 +80,7 @@ def detected(permit: Permit, result: Any, recover: Recover | None) -> Any:
 def as_stream(permit: Permit, result: Any, recover: Recover | None) -> Any:
     """`follow="iterate"`."""
     if streams.is_stream(result):
+        judge_response(permit, result)
         return streams.follow(permit, result, recover)
     if is_awaitable(result):
         return coroutines.follow(permit, result, recover, as_stream)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from typing import TYPE_CHECKING, Any
 
-from tripcoil._follow.proxy import Recover
+from tripcoil._follow.proxy import Recover, as_result
 from tripcoil._forks import register_at_fork
 
 if TYPE_CHECKING:
@@ -105,8 +105,8 @@ def record(permit: Permit, future: Any) -> None:
         record_cancelled(permit)
     elif (error := _error_of(future)) is not None:
         permit._raised(error)
-    elif permit._breaker._is_failure and hasattr(future, "result"):
-        permit._returned(future.result())
+    elif callable(getattr(future, "result", None)):
+        as_result(permit, future.result(), None)
     else:
         permit._raised(None)
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from tripcoil._callables import is_awaitable
+from tripcoil._clients.tables import judge_response
 
 if TYPE_CHECKING:
     from tripcoil._core import Permit
@@ -24,7 +25,8 @@ def attributes(kind: type) -> set[str]:
 
 
 def as_result(permit: Permit, result: Any, recover: Recover | None) -> Any:
-    """`follow=False`."""
+    """For a response, and for `follow=False`."""
+    judge_response(permit, result)
     return permit._returned(result)
 
 

@@ -12,7 +12,7 @@ from collections.abc import AsyncIterable, Callable, Generator
 from types import AsyncGeneratorType, GeneratorType
 from typing import TYPE_CHECKING, Any, Self
 
-from tripcoil._follow.proxy import Proxy, Recover, attributes, resolved
+from tripcoil._follow.proxy import Proxy, Recover, as_result, attributes, resolved
 
 if TYPE_CHECKING:
     from tripcoil._core import Permit
@@ -204,7 +204,7 @@ def _await(self: Proxy) -> Any:
         if is_stream(value) or call.ended:
             return _inner(self, value)
         call.ended = True
-        return call.permit._returned(value)
+        return as_result(call.permit, value, None)
 
     return wait().__await__()
 
