@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-import functools
+import math
 import re
-from typing import TYPE_CHECKING, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 import redis
 import redis.asyncio
 from redis import exceptions
 
 import tripcoil
-from tripcoil._clients import redis_cluster, redis_single
-from tripcoil._clients.call import Call
-from tripcoil._clients.checks import describe, refuse_if_guarded
-from tripcoil._clients.policy import Policy
-from tripcoil._clients.redis_commands import Command, RedisServer
+from tripcoil._clients import redis_connections, redis_hooks
+from tripcoil._clients.checks import describe, refuse_if_guarded, require_names
+from tripcoil._clients.database_call import DatabaseCall, DatabasePolicy
+from tripcoil._clients.redis_commands import Command
+from tripcoil._clients.redis_requests import Guard
 from tripcoil._clients.rejection import ClientRejection
 
 if TYPE_CHECKING:
@@ -23,74 +23,58 @@ if TYPE_CHECKING:
 
 __all__ = ["BulkheadFullError", "CircuitOpenError", "Command", "guard", "is_outage"]
 
-# The codes with which a server says that it cannot work just now.
-_OUTAGES = frozenset(
-    {"BUSY", "CLUSTERDOWN", "LOADING", "MASTERDOWN", "MISCONF", "NOREPLICAS", "OOM"}
+if tuple(redis.VERSION[:2]) < (8, 2):
+    raise ImportError(f"tripcoil cannot guard redis {redis.__version__}: it needs 8.2 or later")
+
+# The codes with which a server refuses reads too. With OOM, MISCONF, NOREPLICAS or READONLY it
+# refuses only writes, and an open circuit would lose the reads and the deletions that make room.
+_OUTAGES = frozenset({"BUSY", "CLUSTERDOWN", "LOADING", "MASTERDOWN"})
+_ONLY_WRITES = re.compile("only accepts read commands|previous master is now a slave")
+# Connection errors that are the caller's own.
+_OWN = (
+    exceptions.AuthenticationError,
+    exceptions.AuthorizationError,
+    exceptions.ExternalAuthProviderError,
+    exceptions.MaxConnectionsError,
 )
-# Older versions of redis-py keep only the class of these codes. A subclass comes before its base.
-_CODES = {
-    exceptions.AuthenticationError: "WRONGPASS",
-    exceptions.BusyLoadingError: "LOADING",
-    exceptions.MasterDownError: "MASTERDOWN",
-    exceptions.ClusterDownError: "CLUSTERDOWN",
-    exceptions.MovedError: "MOVED",
-    exceptions.AskError: "ASK",
-    exceptions.TryAgainError: "TRYAGAIN",
-    exceptions.ClusterCrossSlotError: "CROSSSLOT",
-    exceptions.ExecAbortError: "EXECABORT",
-    exceptions.NoPermissionError: "NOPERM",
-    exceptions.NoScriptError: "NOSCRIPT",
-    exceptions.OutOfMemoryError: "OOM",
-    exceptions.ReadOnlyError: "READONLY",
-}
-_CODE = re.compile(r"[A-Z][A-Z_]+\b")
-# Connection errors that arise on this side. Not every version has a class for each.
-_LOCAL_CLASSES = ("AuthorizationError", "ExternalAuthProviderError", "MaxConnectionsError")
-_LOCAL_MESSAGES = ("Too many connections", "No connection available")
+_UNREACHABLE = (
+    exceptions.ConnectionError,
+    exceptions.TimeoutError,
+    exceptions.InvalidResponse,
+    exceptions.ClusterError,
+    exceptions.SlotNotCoveredError,
+)
+_DEFAULT_SOCKET_TIMEOUT = redis.Connection().socket_timeout  # type: ignore[no-untyped-call]
 
 
 def _code(error: BaseException) -> str | None:
     """The first word of the server's error reply, or None if the error is no reply."""
-    known = (code for kind, code in _CODES.items() if isinstance(error, kind))
-    code: str | None = getattr(error, "status_code", None) or next(known, None)
-    if code is None and isinstance(error, exceptions.ResponseError):
-        word = _CODE.match(str(error).rpartition("of pipeline caused error: ")[2].lstrip("('\""))
-        return word[0] if word else "ERR"
-    return code
+    unnamed = "ERR" if isinstance(error, exceptions.ResponseError) else None
+    return getattr(error, "status_code", None) or unnamed
 
 
 def is_outage(error: BaseException) -> bool:
     """Whether an error from redis-py means that the server is in trouble. For `errors=`."""
-    if isinstance(error, tripcoil.RejectedError | exceptions.AuthenticationError):
+    if isinstance(error, (tripcoil.RejectedError, *_OWN)) or _ONLY_WRITES.search(str(error)):
         return False
-    if isinstance(error, exceptions.ConnectionError):
-        return not (
-            type(error).__name__ in _LOCAL_CLASSES or str(error).startswith(_LOCAL_MESSAGES)
-        )
-    if isinstance(error, exceptions.ResponseError):
-        return _code(error) in _OUTAGES
-    if isinstance(error, exceptions.WatchError):
-        lost = "while watching" in str(error)
-        return lost and error.__context__ is not None and is_outage(error.__context__)
-    if type(error) is exceptions.RedisClusterException:
+    if isinstance(error, _UNREACHABLE):
+        return not str(error).startswith("No connection available")  # a blocking pool's timeout
+    if isinstance(error, exceptions.WatchError) and "while watching" in str(error):
+        return error.__context__ is not None and is_outage(error.__context__)
+    if isinstance(error, exceptions.RedisClusterException):
         return error.__cause__ is not None and is_outage(error.__cause__)
-    return (
-        isinstance(
-            error,
-            exceptions.TimeoutError
-            | exceptions.InvalidResponse
-            | exceptions.ClusterError
-            | exceptions.SlotNotCoveredError,
-        )
-        or type(error).__name__ == "RedisClusterUnreachableError"
-    )
+    return _code(error) in _OUTAGES
+
+
+def _is_answer(error: BaseException) -> bool:
+    refusals = exceptions.WatchError | exceptions.LockError
+    return _code(error) is not None or isinstance(error, refusals)
 
 
 class _Rejection(ClientRejection, redis.ConnectionError):
     def __init__(self, name: str, retry_after: float | None = None, *cause: str) -> None:
         vars(self).update(vars(redis.ConnectionError()))
         super().__init__(name, retry_after, *cause)
-        self._args = self.args  # a cluster's pipeline rewrites `args`
 
 
 class CircuitOpenError(_Rejection, tripcoil.CircuitOpenError):
@@ -101,19 +85,28 @@ class BulkheadFullError(_Rejection, tripcoil.BulkheadFullError):
     """A `tripcoil.BulkheadFullError` that is also a `redis.ConnectionError`."""
 
 
-class _Call(Call):
+class _Call(DatabaseCall):
     circuit_open = CircuitOpenError
     bulkhead_full = BulkheadFullError
     is_outage = staticmethod(is_outage)
+    is_answer = staticmethod(_is_answer)
     status_of = cause_of = staticmethod(_code)
 
-    def is_answer(self, error: Exception) -> bool:
-        return _code(error) is not None or isinstance(error, exceptions.WatchError)
+
+class _Policy(DatabasePolicy):
+    status_words = 'error codes such as "BUSY"'
+    status_pattern = "[A-Z][A-Z_]+"
 
 
-class _Policy(Policy[Command]):
-    status_type = str
-    status_words = 'error codes such as "OOM"'
+def _place(client: Any) -> tuple[str, object]:
+    """A client's server, and what tells it from others of that name."""
+    pool = client.connection_pool
+    if hasattr(pool, "sentinel_manager"):  # a service keeps its name when its primary moves
+        sentinels = frozenset(_place(each) for each in pool.sentinel_manager.sentinels)
+        return pool.service_name + ("" if pool.is_master else "/replicas"), sentinels
+    options = pool.connection_kwargs
+    address = f"{options.get('host', 'localhost')}:{options.get('port', 6379)}"
+    return str(options.get("path") or address), None
 
 
 def guard(
@@ -127,27 +120,31 @@ def guard(
     these options. Defaults are in brackets.
         name: the group's name ["redis"]
         key: a function from a `Command` to a string, with a breaker for each [the server]
-        ignore_statuses: first words of error replies, such as "OOM", that count as nothing
+        ignore_statuses: first words of error replies, such as "BUSY", that count as nothing
         group: an existing Group, in place of `name` and the settings
     """
     single = isinstance(client, redis.Redis | redis.asyncio.Redis)
     cluster = isinstance(client, redis.RedisCluster | redis.asyncio.RedisCluster)
-    pipelines = (
-        redis.client.Pipeline | redis.asyncio.client.Pipeline | redis.cluster.ClusterPipeline
-    )
-    if not (single or cluster) or isinstance(client, pipelines):
+    if not (single or cluster) or hasattr(client, "multi"):  # a pipeline
         raise TypeError(f"client must be a Redis or a RedisCluster, not {describe(client)}")
-    policy = _Policy("redis", **options)
-    for code in policy.ignored:
-        if not _CODE.fullmatch(code):
-            raise ValueError(f"ignore_statuses must hold {policy.status_words}, not {code!r}")
     refuse_if_guarded("client", "_tripcoil" in vars(client))
-    if isinstance(client, redis.Redis | redis.asyncio.Redis):
-        pool = client.connection_pool
-        address = redis_single.address_of(pool)
-        redis_single.install(client, RedisServer(_Call, policy, address, pool.connection_kwargs))
-    else:
-        settings = client.nodes_manager.connection_kwargs
-        server = functools.partial(RedisServer, _Call, policy, options=settings)
-        redis_cluster.install(client, functools.lru_cache(maxsize=1024)(server))
-    return policy.group
+    redis_hooks.install(client, made := _watched(client, single, options))
+    return made.policy.group
+
+
+def _watched(client: Any, single: bool, options: Any) -> Guard:
+    source = client.connection_pool if single else client.nodes_manager
+    timeout = source.connection_kwargs.get("socket_timeout", _DEFAULT_SOCKET_TIMEOUT) or math.inf
+    if single:
+        address, scope = _place(client)
+        policy = _Policy("redis", address, scope, **options)
+        if cached := getattr(source, "cache", None) is not None:
+            redis_connections.watch_client(client)
+        return Guard(_Call, policy, timeout, address, cached)
+    policy = _Policy("redis", min(source.startup_nodes), None, **options)
+    blocking = isinstance(client, redis.RedisCluster)
+    refresher = source if blocking else client
+    require_names(redis, refresher, "_request_refresh")
+    cached = blocking and client.get_default_node().redis_connection.get_cache() is not None
+    redis_connections.watch_cluster(client)
+    return Guard(_Call, policy, timeout, "", cached, refresher._request_refresh)

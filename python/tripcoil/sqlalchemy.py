@@ -2,21 +2,33 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, ClassVar, Unpack
+import contextlib
+import functools
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, Unpack
 
-from sqlalchemy import URL, Engine, event, exc
+import sqlalchemy
+from sqlalchemy import URL, Connection, Engine, PoolProxiedConnection, event, exc
 from sqlalchemy.engine import ExceptionContext
+from sqlalchemy.pool import ConnectionPoolEntry
 
 import tripcoil
 from tripcoil._clients import sql_errors
-from tripcoil._clients.call import Call
-from tripcoil._clients.checks import mark_guarded, require
-from tripcoil._clients.policy import Policy
+from tripcoil._clients.checks import mark_guarded, require, require_names
 from tripcoil._clients.rejection import ClientRejection
-from tripcoil._clients.server import Server
-from tripcoil._clients.subclasses import methods, subclass
+from tripcoil._clients.sql_errors import Meaning
+from tripcoil._clients.sql_sessions import (
+    FINISHING,
+    PREPARING,
+    WAITING,
+    Database,
+    Kind,
+    Session,
+    SqlCall,
+    SqlPolicy,
+    place_of,
+)
+from tripcoil._clients.wrapping import Context, Hook, Hooks, wrapped
 
 if TYPE_CHECKING:
     from sqlalchemy.ext.asyncio import AsyncEngine
@@ -25,25 +37,17 @@ if TYPE_CHECKING:
 
 __all__ = ["BulkheadFullError", "CircuitOpenError", "guard", "is_outage"]
 
-# Refusing one of these would leave a transaction open, and its locks held.
-_ends_work = re.compile(r"\s*(?:XA )?(?:ROLLBACK|RELEASE|COMMIT|ABORT|END)\b", re.IGNORECASE).match
-_OTHER_INITIALS = "SIUDW"  # which spare most statements that search
-_STATUS = re.compile(r"[0-9A-Z]{5}|[0-9]{4}|SQLITE_[A-Z_]+")
-_COUNTED = "_tripcoil_counted"
-# In a connection's `info`: how often its breaker had opened when the connection was made.
-_OPENED = "tripcoil_opened"
+# The key of a connection's `Session` in its `info`.
+_SESSION = "tripcoil"
+_HAS_INFO = (Connection, PoolProxiedConnection, ConnectionPoolEntry)
 
 
 def is_outage(error: BaseException) -> bool:
     """Whether an error from SQLAlchemy or a driver means that the database is in trouble."""
-    if isinstance(error, tripcoil.RejectedError):
-        return False
-    if isinstance(error, exc.DBAPIError):
-        if error.connection_invalidated and sql_errors.code_of(error) is None:
-            return True
-    elif isinstance(error, exc.SQLAlchemyError):  # a bad parameter, or the pool's own timeout
-        return False
     return sql_errors.is_outage(error)
+
+
+_is_answer = sql_errors._is_answer
 
 
 class _Rejection(ClientRejection, exc.OperationalError, exc.DontWrapMixin):
@@ -73,198 +77,117 @@ class _AsyncpgBulkheadFullError(BulkheadFullError, ConnectionRefusedError):
     pass
 
 
-class _Call(Call):
-    circuit_open: ClassVar[Any] = CircuitOpenError
-    bulkhead_full: ClassVar[Any] = BulkheadFullError
-    is_outage = staticmethod(is_outage)
-
-    def status_of(self, error: Exception) -> str | None:
-        code = sql_errors.code_of(error)
-        # SQLITE_BUSY stands for SQLITE_BUSY_TIMEOUT too.
-        return code if code in self._policy.ignored else code and "_".join(code.split("_")[:2])
-
-    def cause_of(self, error: Exception) -> str | None:
-        return sql_errors.code_of(error)
-
-    def is_answer(self, error: Exception) -> bool:
-        return sql_errors.code_of(error) is not None
+class _Call(SqlCall):
+    circuit_open = CircuitOpenError
+    bulkhead_full = BulkheadFullError
 
 
-class _AsyncpgCall(_Call):
+class _AsyncpgCall(SqlCall):
     circuit_open = _AsyncpgCircuitOpenError
     bulkhead_full = _AsyncpgBulkheadFullError
 
 
-class _Policy(Policy[URL]):
-    status_type = str
-    status_words = 'SQLSTATEs such as "57014"'
+def _place(url: URL) -> tuple[str, bool]:
+    """The default key, and whether it tells this database from every other."""
 
-    def default_key(self, address: str) -> str:
-        return address.partition("//")[2].rpartition("@")[2]
+    def given(*names: str) -> str:
+        return ",".join(each for name in names for each in url.normalized_query.get(name, ()))
 
-
-def _address(url: URL) -> str:
-    """The URL with its credentials, for `key` to be cleared of, but of its query only the hosts."""
-    listed = {name: url.query.get(name, ()) for name in ("host", "port")}
-    hosts, ports = (each if isinstance(each, str) else ",".join(each) for each in listed.values())
-    host, port = url.host or hosts, url.port or ports
-    place = f"[{host}]" if url.host and ":" in host else host
-    place += f":{port}" if port else ""
-    login = URL.create("sql", url.username, url.password).render_as_string(hide_password=False)
-    database = (url.database or "").partition("?")[0]
-    return login + ("/".join(filter(None, (place, database))) or url.get_backend_name())
+    host = url.host or given("host") or given("hostaddr", "unix_socket", "service")
+    database = (url.database or given("dbname", "service_name")).partition("?")[0]
+    place = place_of(host, url.port or given("port"), database, given("target_session_attrs"))
+    is_file = url.get_backend_name() == "sqlite" and database not in ("", ":memory:")
+    return place or url.get_backend_name(), bool(host) or is_file
 
 
-class _Hooks:
-    """One engine's hooks. A statement is a call; getting a connection is one that can only fail.
+class _EngineHooks:
+    """One engine's hooks, most of them on its dialect, through which all its work passes."""
 
-    A server may accept connections and still run nothing, so connecting proves no health.
-    """
-
-    def __init__(self, engine: Engine, policy: _Policy) -> None:
-        self._url, self._dialect = engine.url, engine.dialect
-        kind = _AsyncpgCall if engine.driver == "asyncpg" else _Call
-        self._server = Server(kind, policy, _address(engine.url))
-        self._initializing: object = None
+    def __init__(self, engine: Engine, database: Database) -> None:
+        self._dialect: Any = engine.dialect
+        self._database = database
 
     def install(self, pool: Any) -> None:
-        dialect: Any = self._dialect
-        dialect.do_execute = self._executing(dialect.do_execute)
-        dialect.do_executemany = self._executing(dialect.do_executemany)
-        dialect.do_execute_no_params = self._executing_without_parameters(
-            dialect.do_execute_no_params
-        )
-        dialect.do_ping = self._pinging(dialect.do_ping)
-        dialect.initialize = self._unguarded(dialect.initialize)
-        event.listen(dialect, "handle_error", self._record_other_error)
-        # The pool that `dispose` makes has the same class and the same creator.
+        hooks: dict[str, Hook] = {
+            "do_execute": self._executing,
+            "do_executemany": self._executing,
+            "do_execute_no_params": lambda cursor, sql, context=None: self._executing(
+                cursor, sql, None, context
+            ),
+            "do_commit": functools.partial(self._ending, FINISHING),
+            "do_rollback": functools.partial(self._ending, WAITING),
+            "do_ping": lambda connection: self._judging(Session(self._database).step(FINISHING)),
+            # The dialect's own queries on its first connection are no calls of the program's.
+            "initialize": lambda connection: Session(self._database).step(FINISHING),
+        }
+        # A subclass of a dialect would lose its cache of statements.
+        for name, hook in hooks.items():
+            setattr(self._dialect, name, wrapped(getattr(self._dialect, name), hook))
+        event.listen(self._dialect, "handle_error", self._record_other_error)
+        # The pool that `dispose` makes has the same listeners, creator and class.
+        event.listen(pool, "checkin", lambda _, record: self._session(record).rest())
         pool._creator = self._connecting(pool._invoke_creator)
-        pool.__class__ = self._rejecting(type(pool))
+        Hooks(connect=lambda _: self._database.checkout(exc.TimeoutError)).install(pool)
 
-    def _raised(self, permit: tripcoil.Permit, error: BaseException, lost: bool = False) -> None:
-        vars(error)[_COUNTED] = True
-        if lost and sql_errors.code_of(error) is None:  # from a driver whose codes are unknown
-            permit._outage(error)
-        self._server.raised(permit, error)
+    def _session(self, connection: Any) -> Session:
+        try:
+            info = connection.info if isinstance(connection, _HAS_INFO) else {}
+        except NotImplementedError:  # the first connection, while the dialect initializes
+            info = {}
+        session: Session = info.get(_SESSION) or info.setdefault(_SESSION, Session(self._database))
+        return session
 
-    def _is_disconnect(self, error: BaseException) -> bool:
-        dialect: Any = self._dialect
-        known = isinstance(error, dialect.loaded_dbapi.Error)
-        return known and bool(dialect.is_disconnect(error, None, None))
-
-    def _openings(self) -> int:
-        return self._server.breaker(self._url).stats().opened
-
-    def _was_stale(self, error: BaseException, cursor: Any, context: Any) -> bool:
-        """Whether the error is the loss of a connection from before the circuit last opened.
-
-        Each worker's pool keeps such connections through an outage. If they counted, each worker
-        would fail a probe of its own, and a cool-down would pass for each with the server healthy.
-        """
-        dialect: Any = self._dialect
-        if context is None or not isinstance(error, dialect.loaded_dbapi.Error):
-            return False
-        if context.root_connection.invalidated:  # asking for its connection would make a new one
-            return False
-        connection = context.root_connection.connection
-        return (
-            bool(dialect.is_disconnect(error, connection, cursor))
-            and _OPENED in connection.info
-            and connection.info[_OPENED] < self._openings()
-        )
-
-    def _executing(self, execute: Callable[..., None]) -> Callable[..., None]:
-        admit, url = self._server.admit, self._url
-
-        def guarded(cursor: Any, statement: str, parameters: Any, context: Any = None) -> None:
-            if (statement[:1] not in _OTHER_INITIALS and _ends_work(statement)) or (
-                self._initializing and context and context.root_connection is self._initializing
-            ):
-                return execute(cursor, statement, parameters, context)
-            permit = admit(url)
+    @contextlib.contextmanager
+    def _judging(self, step: Context, connection: Any = None, cursor: Any = None) -> Iterator[None]:
+        with step:
             try:
-                execute(cursor, statement, parameters, context)
-            except BaseException as error:
-                if self._was_stale(error, cursor, context):
-                    permit.ignore()
-                self._raised(permit, error, self._is_disconnect(error))
+                yield
+            except self._dialect.loaded_dbapi.Error as error:
+                is_unknown = sql_errors.meaning_of(error) is Meaning.UNKNOWN
+                if is_unknown and self._dialect.is_disconnect(error, connection, cursor):
+                    sql_errors.explain(error, Meaning.LOST)
                 raise
-            return permit.succeed()
 
-        return guarded
+    def _executing(self, cursor: Any, statement: str, _: Any, context: Any = None) -> Context:
+        connection = context and context.root_connection.connection
+        session = self._session(connection)
+        in_transaction = True
+        if session.has_begun and not session.was_told_to_begin:
+            with contextlib.suppress(NotImplementedError):
+                raw = connection.dbapi_connection
+                in_transaction = not self._dialect.detect_autocommit_setting(raw)
+        return self._judging(session.statement(statement, in_transaction), connection, cursor)
 
-    def _executing_without_parameters(self, execute: Callable[..., None]) -> Callable[..., None]:
-        guarded = self._executing(lambda cursor, sql, _, context: execute(cursor, sql, context))
-        return lambda cursor, statement, context=None: guarded(cursor, statement, None, context)
-
-    def _unguarded(self, initialize: Callable[[Any], None]) -> Callable[[Any], None]:
-        """The dialect's own queries on its first connection are no calls of the program's."""
-
-        def unguarded(connection: Any) -> None:
-            self._initializing = connection
-            try:
-                initialize(connection)
-            finally:
-                self._initializing = None
-
-        return unguarded
+    def _ending(self, kind: Kind, connection: Any) -> Context:
+        session = self._session(connection)
+        session.end_transaction()
+        return self._judging(session.step(kind), connection)
 
     def _connecting(self, create: Callable[[Any], Any]) -> Callable[..., Any]:
-        dbapi: Any = self._dialect.loaded_dbapi
-        unreachable = getattr(dbapi, "OperationalError", ())
+        unreachable: Any = getattr(self._dialect.loaded_dbapi, "OperationalError", ())
 
-        def guarded(connection_record: Any = None) -> Any:
-            permit = self._server.admit(self._url)
-            try:
-                connection = create(connection_record)
-            except BaseException as error:
-                self._raised(permit, error, isinstance(error, unreachable))
-                raise
-            permit.ignore()
+        def connect(connection_record: Any = None) -> Any:
+            with Session(self._database, is_new=True).step(PREPARING):
+                try:
+                    connection = create(connection_record)
+                except unreachable as error:
+                    if sql_errors.code_of(error) is None:  # from a driver whose codes are unknown
+                        sql_errors.explain(error, Meaning.OUTAGE)
+                    raise
             if connection_record is not None:
-                connection_record.info[_OPENED] = self._openings()
+                connection_record.info[_SESSION] = Session(self._database, is_new=True)
             return connection
 
-        return guarded
-
-    def _pinging(self, ping: Callable[[Any], bool]) -> Callable[[Any], bool]:
-        def guarded(connection: Any) -> bool:
-            try:
-                permit = self._server.admit(self._url)
-            except tripcoil.RejectedError:
-                return True  # an error here would cost the pool a good connection
-            try:
-                return ping(connection)
-            except BaseException as error:
-                # The pool replaces a stale connection, and how that goes is what counts.
-                if isinstance(error, self._dialect.loaded_dbapi.Error):
-                    permit.ignore()
-                self._raised(permit, error)
-                raise
-            finally:
-                permit.ignore()
-
-        return guarded
-
-    def _rejecting(self, base: Any) -> type:
-        server, url = self._server, self._url
-
-        def connect(pool: Any) -> Any:
-            # No caller of an open circuit waits in the queue. Those that do wait hold no permit,
-            # which the holders of the connections may need in order to finish.
-            if server.breaker(url).state is not tripcoil.State.CLOSED:
-                server.admit(url).ignore()
-            return base.connect(pool)
-
-        return subclass(base, methods(connect))
+        return connect
 
     def _record_other_error(self, context: ExceptionContext) -> None:
-        """An outage in a commit or a rollback, or while rows are fetched."""
-        error = context.original_exception
-        judged = context.sqlalchemy_exception or error
-        if _COUNTED not in vars(error) and is_outage(judged):
-            vars(error)[_COUNTED] = True
-            self._server.record_late(self._url, judged)
+        """An outage while rows are fetched, or while a new connection is set up."""
+        error, connection = context.sqlalchemy_exception, context.connection
+        if error or sql_errors.code_of(context.original_exception):
+            # Asking an invalidated connection for its session would make a new one.
+            is_usable = connection and not (connection.invalidated or connection.closed)
+            session = self._session(connection) if is_usable else Session(self._database, True)
+            session.record(error or context.original_exception)
 
 
 def guard(engine: Engine | AsyncEngine, /, **options: Unpack[Options[URL, str]]) -> tripcoil.Group:
@@ -280,11 +203,13 @@ def guard(engine: Engine | AsyncEngine, /, **options: Unpack[Options[URL, str]])
     # Importing AsyncEngine needs greenlet. An AsyncConnection has `sync_engine` too, but no pool.
     inner: Any = getattr(engine, "sync_engine", engine) if hasattr(engine, "pool") else engine
     require("engine", inner, Engine, "an Engine or an AsyncEngine")
-    policy = _Policy("sql", **options)
-    for code in policy.ignored:
-        if not _STATUS.fullmatch(code):
-            raise ValueError(f"ignore_statuses must hold {policy.status_words}, not {code!r}")
-    hooks = _Hooks(inner, policy)
+    require_names(sqlalchemy, inner.pool, "_creator", "_invoke_creator")
+    require_names(sqlalchemy, inner.dialect, "detect_autocommit_setting")
+    url = inner.url
+    place, is_distinct = _place(url)
+    policy = SqlPolicy("sql", place, None if is_distinct else object(), **options)
     mark_guarded("engine", inner.dialect)
-    hooks.install(inner.pool)
+    login = URL.create("sql", url.username, url.password).render_as_string(hide_password=False)
+    kind = _AsyncpgCall if inner.driver == "asyncpg" else _Call
+    _EngineHooks(inner, Database(kind, policy, url, login + place)).install(inner.pool)
     return policy.group

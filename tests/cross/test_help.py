@@ -89,12 +89,13 @@ def test_constructors_list_their_settings():
 def test_clients_list_their_options():
     clients = [module for module in modules() if "is_outage" in module.__all__]
     assert clients
+    databases = ("asyncpg", "django", "psycopg", "redis", "sqlalchemy")
     for module in clients:
         entry = next(filter(vars(module).get, ["guard", "BreakerMiddleware", "BreakerInterceptor"]))
         options = {"name", "key", "ignore_statuses", "group"}
         if module.__name__ == "tripcoil.grpc":
             options |= {"statuses"}
-        elif module.__name__.partition(".")[2] not in ("redis", "sqlalchemy"):
+        elif module.__name__.partition(".")[2] not in databases:
             options |= {"statuses", "retry_after"}
         assert listed(getattr(module, entry)) == options, module
 

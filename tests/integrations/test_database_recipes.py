@@ -1,7 +1,6 @@
-"""The recipes for Django's database connections and for Celery that docs/clients.md shows."""
+"""The recipe for Celery that docs/clients.md shows."""
 
 import importlib
-import subprocess
 import sys
 import time
 from pathlib import Path
@@ -10,73 +9,10 @@ import pytest
 import requests
 from celery.contrib.testing.worker import start_worker
 
-from .databases import PASSWORD, counts, wait_for
+from .databases import counts, wait_for
 from .scripted import Answer
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
-
-# Django's settings are global, so it gets a process of its own. Each line of input is a step.
-DJANGO = """
-import sys, django.conf
-database = dict(NAME="postgres", USER="shop", PASSWORD=sys.argv[1])
-database.update(HOST="127.0.0.1", PORT=sys.argv[2])
-django.conf.settings.configure(DATABASES={"default": {"ENGINE": "guarded_postgresql", **database}})
-from django.db import Error, OperationalError, connection, transaction
-from guarded_postgresql.base import databases
-breaker = databases["default"]
-
-def query(sql):
-    with connection.cursor() as cursor:
-        cursor.execute(sql)
-        return cursor.fetchone()[0] if cursor.description else None
-
-def request(sql):
-    try:
-        return query(sql)
-    except Error as error:
-        return type(error).__name__, isinstance(error, OperationalError)
-    finally:
-        connection.close()
-
-def tripped_in_a_savepoint():
-    with transaction.atomic():
-        query("CREATE TEMP TABLE t AS SELECT 1")
-        try:
-            with transaction.atomic():
-                query("INSERT INTO t VALUES (2)")
-                breaker.trip()
-                query("SELECT 1")
-        except OperationalError:
-            pass
-    breaker.reset()
-    return query("SELECT count(*) FROM t")
-
-for line in sys.stdin:
-    print(eval(line), breaker.state, flush=True)
-"""
-
-
-def test_django_counts_outages_and_rolls_back_while_open(postgresql):
-    command = [sys.executable, "-B", "-c", DJANGO, PASSWORD, str(postgresql.port)]
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with subprocess.Popen(command, cwd=EXAMPLES, **pipes) as django:
-
-        def step(expression):
-            print(expression, file=django.stdin, flush=True)
-            return django.stdout.readline().strip()
-
-        for _ in range(6):
-            assert step("request('SELEC 1')") == "('ProgrammingError', False) closed"
-        timeout = "request('SET statement_timeout = 50; SELECT pg_sleep(60)')"
-        assert step(f"{timeout}, breaker.stats().failures").endswith("1) closed")
-        assert step("tripped_in_a_savepoint()") == "1 closed"
-        with postgresql.stopped():
-            replies = [step("request('SELECT 1')") for _ in range(6)]
-        assert replies[-2:] == [
-            "('OperationalError', True) open",
-            "('DatabaseRejected', True) open",
-        ]
-        assert step("breaker.reset() or request('SELECT 1')") == "1 closed"
 
 
 @pytest.fixture

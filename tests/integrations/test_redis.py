@@ -11,11 +11,13 @@ import pytest
 import redis
 import redis.asyncio
 from redis.backoff import ConstantBackoff, NoBackoff
+from redis.cache import CacheConfig
 
 import tripcoil
+from tripcoil._clients.redis_commands import seconds_blocked
 from tripcoil.redis import CircuitOpenError, guard, is_outage
 
-from .databases import PASSWORD, Redis, counts, wait_for
+from .databases import PASSWORD, Redis, counts, free_port, wait_for
 
 
 @pytest.fixture(scope="module")
@@ -38,19 +40,12 @@ def connect(library, server, run):
     def make(client=None, **options):
         settings = {"retry": library.retry.Retry(NoBackoff(), 0), "socket_timeout": 60}
         made.append(library.Redis(host="127.0.0.1", port=server.port, **settings | (client or {})))
-        return made[-1], guard(made[-1], **options)[server.address]
+        return made[-1], guard(made[-1], **{"adaptive": False} | options)[server.address]
 
     server.tell("FLUSHALL")
     yield make
     for client in made:
         run(client.connection_pool.disconnect())
-
-
-@pytest.fixture
-def full(server):
-    server.tell("CONFIG SET maxmemory 1")
-    yield
-    server.tell("CONFIG SET maxmemory 0")
 
 
 def test_a_callers_mistake_is_a_success(connect, run):
@@ -108,27 +103,65 @@ def test_a_rejection_is_not_retried(connect, library, run):
     assert breaker.stats().rejected == 1
 
 
-@pytest.mark.parametrize(("ignored", "expected"), [([], (0, 4)), (["OOM"], (0, 0))])
-def test_a_full_server_fails_unless_its_code_is_ignored(connect, run, full, ignored, expected):
-    client, breaker = connect(ignore_statuses=ignored)
-    with pytest.raises(redis.ResponseError):
-        run(client.set("a", 1))
-    for transaction in (True, False):
-        with pytest.raises(redis.ResponseError):
-            run(client.pipeline(transaction).set("a", 1).execute())
-    run(client.pipeline(False).execute_command("NONSENSE").set("a", 1).execute(False))
-    assert counts(breaker) == expected
-
-
-def test_a_code_without_a_class_is_an_outage_in_a_pipeline_too(connect, server, run):
-    client, breaker = connect()
-    server.tell("CONFIG SET min-replicas-to-write 1")
+@pytest.mark.parametrize(
+    ("refuse", "relent"),
+    [
+        ("CONFIG SET maxmemory 1", "CONFIG SET maxmemory 0"),
+        ("CONFIG SET min-replicas-to-write 1", "CONFIG SET min-replicas-to-write 0"),
+        ("REPLICAOF 127.0.0.1 {port}", "REPLICAOF NO ONE"),
+    ],
+    ids=["OOM", "NOREPLICAS", "READONLY"],
+)
+def test_a_server_that_refuses_only_writes_is_not_down(connect, server, run, refuse, relent):
+    client, breaker = connect(failure_threshold=1)
+    run(client.set("session", "ada"))
+    server.tell(refuse.format(port=free_port()))
     try:
-        with pytest.raises(redis.ResponseError, match="NOREPLICAS"):
-            run(client.pipeline(False).set("a", 1).execute())
+        for write in (lambda: client.set("a", 1), client.pipeline().set("a", 1).execute):
+            with pytest.raises(redis.ResponseError) as caught:
+                run(write())
+            assert not is_outage(caught.value)
+        assert (run(client.get("session")), breaker.stats().failures) == (b"ada", 0)
     finally:
-        server.tell("CONFIG SET min-replicas-to-write 0")
-    assert (counts(breaker), breaker.stats().last_error) == ((0, 1), "NOREPLICAS")
+        server.tell(relent)
+
+
+@pytest.mark.parametrize(("ignored", "failures"), [([], 4), (["MASTERDOWN"], 0)])
+def test_refusing_reads_too_fails_unless_the_code_is_ignored(
+    connect, server, run, ignored, failures
+):
+    client, breaker = connect(ignore_statuses=ignored)
+    server.tell("CONFIG SET replica-serve-stale-data no")
+    server.tell(f"REPLICAOF 127.0.0.1 {free_port()}")
+    try:
+        for read in (
+            lambda: client.get("a"),
+            client.pipeline(True).get("a").execute,
+            client.pipeline(False).get("a").execute,
+        ):
+            with pytest.raises(redis.ResponseError):
+                run(read())
+        run(client.pipeline(False).execute_command("NONSENSE").get("a").execute(False))
+    finally:
+        server.tell("REPLICAOF NO ONE")
+        server.tell("CONFIG SET replica-serve-stale-data yes")
+    assert counts(breaker) == (0, failures)
+    assert breaker.stats().last_error == ("MASTERDOWN" if failures else None)
+
+
+def test_retries_are_one_call(connect, library, server, run):
+    client, breaker = connect({"retry": library.retry.Retry(NoBackoff(), 5)})
+    with server.stopped(), pytest.raises(redis.ConnectionError):
+        run(client.get("a"))
+    assert counts(breaker) == (0, 1)
+
+
+def test_a_connection_that_died_in_the_pool_is_no_failure(connect, server, run):
+    client, breaker = connect()
+    run(client.ping())
+    server.tell("CLIENT KILL TYPE normal")
+    run(asyncio.sleep(0.05))
+    assert (run(client.ping()), counts(breaker)) == (True, (2, 0))
 
 
 def test_an_exhausted_pool_counts_as_nothing(connect, run):
@@ -150,16 +183,19 @@ def test_a_pipeline_is_one_call_with_its_scripts(connect, run):
     assert counts(breaker) == (1, 0)
 
 
-def test_a_rejected_pipeline_is_emptied_and_frees_its_connection(connect, run):
+def test_a_transaction_that_has_begun_may_finish_and_a_rejected_one_is_emptied(connect, run):
     client, breaker = connect({"max_connections": 1})
     pipeline = client.pipeline()
     run(pipeline.watch("a"))
-    pipeline.multi()
     breaker.trip()
-    with pytest.raises(CircuitOpenError):
-        run(pipeline.set("a", 1).execute())
+    assert run(pipeline.get("a")) is None
+    pipeline.multi()
+    assert run(pipeline.set("a", 1).execute()) == [True]
+    for begin in (lambda: pipeline.watch("a"), lambda: pipeline.set("a", 2).execute()):
+        with pytest.raises(CircuitOpenError):
+            run(begin())
     breaker.reset()
-    assert (len(pipeline), run(client.get("a"))) == (0, None)
+    assert (len(pipeline), run(client.get("a"))) == (0, b"1")
 
 
 def test_a_watch_fails_only_when_the_connection_is_lost(connect, server, run):
@@ -231,6 +267,22 @@ def test_a_blocking_command_is_not_slow(connect, server, run, wait):
     assert (clock(), counts(breaker), breaker.stats().slow) == (2, (1, 0), 0)
 
 
+@pytest.mark.parametrize(
+    "wait",
+    [
+        lambda client: client.blmovem("from", "to", 2, count=3, ordering="BULK"),
+        lambda client: client.bzmove("from", "to", 2, min=True, count=3),
+        lambda client: client.ts().read("series", 0, block_milliseconds=2000),
+        lambda client: client.xreadgroup("BLOCK", "STREAMS", {"events": ">"}, block=2000),
+        lambda client: client.waitaof(1, 0, 2000),
+    ],
+)
+def test_newer_blocking_commands_are_known_as_redis_py_words_them(server, wait):
+    client = redis.Redis(host="127.0.0.1", port=server.port)
+    client.execute_command = lambda *args, **options: seconds_blocked(args)
+    assert wait(client) == 2
+
+
 def test_a_blocked_command_holds_no_probe_or_place_and_its_loss_counts(server, clock):
     async def scenario():
         retry = redis.asyncio.retry.Retry(NoBackoff(), 0)
@@ -282,13 +334,94 @@ def test_key_gets_the_address_and_the_command(library, server, run):
     run(client.connection_pool.disconnect())
 
 
-def test_a_socket_or_a_sentinel_service_names_its_breaker(tmp_path, server):
-    local = redis.Redis.from_url(f"unix://:{PASSWORD}@{tmp_path}/redis")
-    watched = redis.Sentinel([("127.0.0.1", server.port)]).master_for("carts")
-    for client, key in [(local, f"{tmp_path}/redis"), (watched, "carts")]:
-        guard(client)[key].trip()
+def test_a_socket_names_its_breaker(tmp_path):
+    client = redis.Redis.from_url(f"unix://:{PASSWORD}@{tmp_path}/redis")
+    guard(client)[f"{tmp_path}/redis"].trip()
+    with pytest.raises(CircuitOpenError):
+        client.ping()
+
+
+@pytest.fixture
+def sentinel(server, tmp_path):
+    settings = tmp_path / "sentinel.conf"
+    settings.write_text(f"sentinel monitor carts 127.0.0.1 {server.port} 1\n")
+    started = Redis("--sentinel", settings=settings)
+    yield started
+    started.close()
+
+
+def test_a_sentinel_services_primary_and_replicas_are_apart(library, sentinel, run):
+    sentinels = library.Sentinel([("127.0.0.1", sentinel.port)])
+    primary, replicas = sentinels.master_for("carts"), sentinels.slave_for("carts")
+    elsewhere = library.Sentinel([("127.0.0.1", free_port())]).master_for("carts")
+    group = guard(primary)
+    group["carts"].trip()
+    assert guard(replicas) is group
+    with pytest.raises(CircuitOpenError):
+        run(primary.ping())
+    assert (run(replicas.ping()), counts(group["carts/replicas"])) == (True, (1, 0))
+    assert guard(elsewhere)["carts"].state == "closed"
+    for client in (replicas, *sentinels.sentinels):
+        run(client.connection_pool.disconnect())
+
+
+def test_a_client_for_each_request_is_protected(connect, run):
+    connect()[1].trip()
+    with pytest.raises(CircuitOpenError):
+        run(connect()[0].ping())
+
+
+@pytest.mark.parametrize("single", [False, True])
+def test_a_hit_in_the_cache_is_no_call_and_is_served_while_open(server, monkeypatch, single):
+    # Redis has been able to since 6, and Debian's is older than redis-py asks for.
+    monkeypatch.setattr(redis.connection.CacheProxyConnection, "MIN_ALLOWED_VERSION", "6.0.0")
+    options = {"protocol": 3, "cache_config": CacheConfig(), "single_connection_client": single}
+    client = redis.Redis(host="127.0.0.1", port=server.port, **options)
+    client.mset({"hot": 1, "cold": 2})
+    breaker = guard(client)[server.address]
+    assert ([client.get("hot") for _ in range(3)], counts(breaker)) == ([b"1"] * 3, (1, 0))
+    breaker.trip()
+    for miss in (lambda: client.get("cold"), client.pipeline().get("cold").execute):
         with pytest.raises(CircuitOpenError):
-            client.ping()
+            miss()
+        assert client.get("hot") == b"1"
+    breaker.reset()
+    assert (client.get("cold"), counts(breaker), breaker.stats().rejected) == (b"2", (2, 0), 2)
+    client.close()
+
+
+@pytest.mark.parametrize("order", [1, -1], ids=["wrapped first", "guarded first"])
+def test_another_tools_wrapper_on_the_client_keeps_the_guard(library, server, run, order):
+    client, seen = library.Redis(host="127.0.0.1", port=server.port), []
+
+    def wrap():  # as OpenTelemetry's instrument_client does
+        for name in ("execute_command", "pipeline"):
+            inner = getattr(client, name)
+            setattr(client, name, lambda *a, _inner=inner, **k: seen.append(1) or _inner(*a, **k))
+
+    for step in (wrap, lambda: guard(client))[::order]:
+        step()
+    run(client.get("a"))
+    run(client.pipeline().get("a").execute())
+    breaker = guard(library.Redis(host="127.0.0.1", port=server.port))[server.address]
+    assert (counts(breaker), len(seen)) == ((2, 0), 2)
+    run(client.connection_pool.disconnect())
+
+
+def test_an_older_version_is_refused_by_name():
+    program = (
+        "import redis; redis.VERSION = (7, 4); redis.__version__ = '7.4'; import tripcoil.redis"
+    )
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert "cannot guard redis 7.4" in done.stderr
+
+
+def test_the_bare_decorator_judges_by_the_table(server):
+    client, breaker = redis.Redis(host="127.0.0.1", port=server.port), tripcoil.Breaker("cache")
+    for command in (["NONSENSE"], ["EVAL", "return redis.error_reply('BUSY script')", 0]):
+        with pytest.raises(redis.ResponseError):
+            breaker.call(client.execute_command, *command)
+    assert counts(breaker) == (1, 1)
 
 
 def test_a_dropped_client_is_freed_at_once(server):

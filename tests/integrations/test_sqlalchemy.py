@@ -1,4 +1,4 @@
-"""tripcoil.sqlalchemy with PostgreSQL's three drivers, and with SQLite."""
+"""tripcoil.sqlalchemy with PostgreSQL's three drivers, with MariaDB and with SQLite."""
 
 import asyncio
 import contextlib
@@ -6,16 +6,18 @@ import pickle
 import sqlite3
 import threading
 
+import pymysql
 import pytest
-from sqlalchemy import create_engine, exc, text
+from sqlalchemy import Integer, TypeDecorator, create_engine, exc, literal, select, text
 from sqlalchemy.ext.asyncio import AsyncEngine, AsyncSession, create_async_engine
 from sqlalchemy.orm import Session
 from sqlalchemy.util import greenlet_spawn
 
 import tripcoil
+from tripcoil._clients import sql_sessions
 from tripcoil.sqlalchemy import BulkheadFullError, CircuitOpenError, guard, is_outage
 
-from .databases import PASSWORD, counts, wait_for
+from .databases import PASSWORD, MariaDB, PgBouncer, PostgreSQL, counts, free_port, wait_for
 
 DRIVERS = ["psycopg", "psycopg2", "asyncpg", "psycopg_async"]
 UNREACHABLE = (exc.DBAPIError, OSError)
@@ -46,8 +48,10 @@ class Database:
 
 
 @pytest.fixture
-def open_url(run, request):
+def open_url(run, request, forget_guards):
     def make(url, engine=None, **options):
+        forget_guards()
+        options = options if "group" in options else {"adaptive": False} | options
         database = Database(url, run, engine, **options)
         request.addfinalizer(lambda: database.do(database.engine.dispose))
         return database
@@ -84,14 +88,6 @@ def test_each_statement_is_a_call_and_a_callers_mistake_is_a_success(connect):
     assert counts(database.breaker) == (8, 0)
 
 
-@pytest.mark.parametrize("wrong", [{"password": "wrong"}, {"database": "missing"}])
-def test_a_wrong_login_is_no_outage(driver, postgresql, open_url, wrong):
-    database = open_url(postgresql.url(driver, **wrong))
-    with pytest.raises(Exception, match=r"password|missing") as caught:
-        database.query("SELECT 1")
-    assert (is_outage(caught.value), database.breaker.stats().failures) == (False, 0)
-
-
 @pytest.mark.parametrize(("ignored", "failures"), [([], 1), (["57014"], 0)])
 def test_a_statement_timeout_fails_unless_it_is_ignored(connect, ignored, failures):
     database = connect(ignore_statuses=ignored)
@@ -121,7 +117,7 @@ def test_a_stopped_server_opens_the_circuit_until_it_is_restarted(postgresql, op
         database.query("SELECT 1")
     with postgresql.stopped():
         for database in databases:
-            for _ in ("the connection is lost", "a new one is refused"):
+            for _ in ("the pooled connection has died", "a new one is refused", "and another"):
                 with pytest.raises(UNREACHABLE) as failure:
                     database.query("SELECT 1")
                 assert is_outage(failure.value)
@@ -147,8 +143,10 @@ def test_connections_that_idled_through_an_outage_do_not_prolong_it(postgresql, 
     )
     for worker in (busy, *idle):
         worker.query("SELECT 1")
-    with postgresql.stopped(), pytest.raises(UNREACHABLE):
-        busy.query("SELECT 1")
+    with postgresql.stopped():
+        for _ in range(2):
+            with pytest.raises(UNREACHABLE):
+                busy.query("SELECT 1")
     clock.now += 10
     for workers, state in [(idle[: len(DRIVERS)], "half_open"), (idle[len(DRIVERS) :], "closed")]:
         for worker in workers:
@@ -157,19 +155,6 @@ def test_connections_that_idled_through_an_outage_do_not_prolong_it(postgresql, 
             assert busy.breaker.state == state
         assert [worker.query("SELECT 1") for worker in workers] == [1] * len(DRIVERS)
     assert busy.breaker.stats().failures == 1
-
-
-def test_after_an_opening_only_the_loss_of_an_older_connection_is_excused(connect):
-    database = connect()
-    database.query("SELECT 1")
-    database.breaker.trip(0)
-    database.breaker.reset()
-    with pytest.raises(exc.DBAPIError):
-        database.query("SET LOCAL statement_timeout = 10", "SELECT pg_sleep(60)")
-    for failures in (1, 2):
-        with pytest.raises(UNREACHABLE):
-            database.query("SELECT pg_terminate_backend(pg_backend_pid()), pg_sleep(60)")
-        assert database.breaker.stats().failures == failures
 
 
 def test_a_paused_server_fails_by_timeout(postgresql, open_url):
@@ -213,31 +198,9 @@ def test_a_call_that_hangs_on_a_paused_server_holds_its_place(postgresql, open_u
     thread.join()
 
 
-def test_ending_a_transaction_is_never_rejected(connect):
-    database = connect()
-
-    def work():
-        with Session(database.engine) as session:
-            session.execute(text("CREATE TEMP TABLE t (id int)"))
-            kept = session.begin_nested()
-            session.execute(text("INSERT INTO t VALUES (1)"))
-            undone = session.begin_nested()
-            session.execute(text("INSERT INTO t VALUES (2)"))
-            database.breaker.trip()
-            with pytest.raises(CircuitOpenError):
-                session.execute(text("INSERT INTO t VALUES (:id)"), [{"id": 3}, {"id": 4}])
-            undone.rollback()
-            kept.commit()
-            session.commit()
-
-    database.do(work)
-    assert database.breaker.stats().rejected == 1
-    database.breaker.reset()
-    assert database.query("SELECT sum(id) FROM t") == 1
-
-
 @pytest.mark.parametrize("step", ["commit", "fetch"])
-def test_a_connection_lost_after_its_statement_fails_once(connect, step):
+def test_a_connection_lost_after_its_statement_fails_once(connect, step, monkeypatch):
+    monkeypatch.setattr(sql_sessions, "MOMENT", 60)
     database, admin = connect(), connect()
 
     def begin():
@@ -320,6 +283,95 @@ def test_sqlite_fails_when_locked_or_unopenable_but_not_for_bad_sql(open_url, tm
     ]
 
 
+def test_a_full_sqlite_still_serves_reads(open_url, tmp_path):
+    database = open_url(f"sqlite:///{tmp_path}/shop.db", failure_threshold=1)
+    database.query("CREATE TABLE t (data)", "PRAGMA max_page_count = 2")
+    with pytest.raises(exc.OperationalError, match="full"):
+        database.query("INSERT INTO t VALUES (zeroblob(99999))")
+    assert database.query("SELECT count(*) FROM t") == 0
+
+
+def test_an_error_from_the_callers_own_code_counts_as_nothing(connect):
+    class Unreadable(TypeDecorator):
+        impl, cache_ok = Integer, True
+
+        def process_bind_param(self, value, dialect):
+            raise ConnectionResetError
+
+    def work():
+        with database.engine.connect() as connection:
+            connection.execute(select(literal(1, Unreadable())))
+
+    database = connect()
+    with pytest.raises(exc.StatementError) as caught:
+        database.do(work)
+    assert (is_outage(caught.value), counts(database.breaker)) == (False, (0, 0))
+
+
+def test_engines_whose_urls_name_no_server_share_no_breaker():
+    first, second = create_engine("sqlite://"), create_engine("sqlite://")
+    guard(first)["sqlite"].trip()
+    assert guard(second)["sqlite"].state == "closed"
+
+
+@pytest.fixture(scope="module")
+def fronts(postgresql):
+    servers = {"english": postgresql, "pgbouncer": PgBouncer(postgresql, client_login_timeout=1)}
+    servers["german"] = PostgreSQL(language="de")
+    yield servers
+    servers["pgbouncer"].close()
+    servers["german"].close()
+
+
+@pytest.mark.parametrize("front", ["english", "pgbouncer", "german"])
+@pytest.mark.parametrize("wrong", ["password", "user", "database", "parameter"])
+def test_a_wrong_login_counts_as_nothing(driver, fronts, open_url, front, wrong):
+    url, arguments = fronts[front].url(driver), {}
+    if wrong == "parameter":
+        setting = {"server_settings": {"nonsense": "1"}}
+        arguments = setting if driver == "asyncpg" else {"options": "-c nonsense=1"}
+    else:
+        right = {"password": PASSWORD, "user": "shop"}.get(wrong, "postgres")
+        url = wrong.join(url.rsplit(right, 1))
+    database = open_url(url, {"connect_args": arguments})
+    with pytest.raises(Exception, match=r"(?i)passwor|user|data|daten|parameter") as caught:
+        database.query("SELECT 1")
+    assert (is_outage(caught.value), counts(database.breaker)) == (False, (0, 0))
+
+
+def test_a_server_that_is_stopping_is_an_outage_in_german_too(fronts, open_url):
+    server = fronts["german"]
+    holder = open_url(server.url("psycopg")).engine.connect()
+    server.process.terminate()  # it refuses new connections, and waits for the holder
+    wait_for(lambda: not server.is_ready())
+    for driver in DRIVERS:
+        database = open_url(server.url(driver))
+        with pytest.raises(Exception, match="herunter"):
+            database.query("SELECT 1")
+        assert counts(database.breaker) == (0, 1)
+    holder.invalidate()
+    server.process.wait()
+    server.start()
+
+
+def test_a_pooler_whose_server_is_down_is_an_outage(driver, fronts, open_url):
+    database = open_url(fronts["pgbouncer"].url(driver, database="down"))
+    with pytest.raises(Exception, match=r"login_timeout|connect") as caught:
+        database.query("SELECT 1")
+    assert (is_outage(caught.value), counts(database.breaker)) == (True, (0, 1))
+
+
+def test_pg8000_is_judged_by_its_own_errors(postgresql, open_url):
+    database = open_url(postgresql.url("pg8000"))
+    for statements in (["SELEC 1"], ["SET LOCAL statement_timeout = 10", "SELECT pg_sleep(60)"]):
+        with pytest.raises(exc.DBAPIError):
+            database.query(*statements)
+    dead = open_url(f"postgresql+pg8000://shop@127.0.0.1:{free_port()}/shop")
+    with pytest.raises(exc.DBAPIError):
+        dead.query("SELECT 1")
+    assert (counts(database.breaker), counts(dead.breaker)) == ((2, 1), (0, 1))
+
+
 def test_every_way_to_execute_is_one_call():
     engine = create_engine("sqlite://")
     breaker = guard(engine)["sqlite"]
@@ -357,6 +409,93 @@ def test_no_password_reaches_a_name(url, options, key):
     with pytest.raises(CircuitOpenError):
         engine.connect()
     assert list(group) == [key]
+
+
+@pytest.fixture(scope="module")
+def mariadb():
+    server = MariaDB()
+    yield server
+    server.close()
+
+
+@pytest.fixture(params=["pymysql", "aiomysql"])
+def open_mariadb(request, mariadb, open_url):
+    return lambda engine=None, **login: open_url(mariadb.url(request.param, **login), engine)
+
+
+def outcome(database, *statements):
+    """What the last statement's error adds to the successes and the failures, and its code."""
+    before = counts(database.breaker)
+    with pytest.raises(exc.DBAPIError) as caught:
+        database.query(*statements)
+    successes, failures = counts(database.breaker)
+    added = successes - before[0] - len(statements[1:]), failures - before[1]
+    return *added, caught.value.orig.args[0]
+
+
+def test_mariadb_tells_mistakes_from_outages_and_from_unknown_codes(open_mariadb):
+    database = open_mariadb()
+    database.query("CREATE OR REPLACE TABLE t (id int PRIMARY KEY)", "INSERT INTO t VALUES (1)")
+    assert outcome(database, "SELEC 1") == (1, 0, 1064)
+    assert outcome(database, "SELECT missing FROM t") == (1, 0, 1054)
+    assert outcome(database, "INSERT INTO t VALUES (1)") == (1, 0, 1062)
+    slow = "SET STATEMENT max_statement_time = 0.01 FOR SELECT count(*) FROM seq_1_to_9999999999"
+    assert outcome(database, f"{slow} WHERE seq % 7") == (0, 1, 1969)
+    signal = "SIGNAL SQLSTATE 'HY000' SET MYSQL_ERRNO = {}".format
+    for code in (1030, 1047, 1114, 1135, 1226, 2026, 9001):
+        assert outcome(database, signal(code)) == (0, 1, code)
+    for code in (1927, 4031, 2014):  # the last is a disconnect only to the dialect
+        assert outcome(database, "SELECT 1", signal(code)) == (0, 1, code)
+    for code in (1105, 5301):
+        assert outcome(database, signal(code)) == (0, 0, code)
+
+
+def test_mariadb_refuses_a_wrong_login_and_one_connection_too_many(open_mariadb):
+    assert outcome(open_mariadb(password="wrong"), "SELECT 1") == (0, 0, 1045)
+    assert outcome(open_mariadb(database="missing"), "SELECT 1") == (0, 0, 1049)
+    login = f"few IDENTIFIED BY '{PASSWORD}' WITH MAX_USER_CONNECTIONS 1"
+    open_mariadb().query(f"GRANT ALL ON shop.* TO {login}")
+    open_mariadb(user="few").query("SELECT 1")
+    assert outcome(open_mariadb(user="few"), "SELECT 1") == (0, 1, 1226)
+
+
+def test_mariadb_losing_a_connection_fails_unless_it_was_idle(open_mariadb):
+    database, admin = open_mariadb(), open_mariadb()
+    admin.query(f"KILL {database.query('SELECT connection_id()')}")
+    assert outcome(database, "SELECT sleep(1)")[:2] == (0, 0)
+    assert outcome(database, "SELECT 1", "KILL connection_id()") == (0, 1, 1927)
+
+
+def test_a_mariadb_transaction_may_finish(open_mariadb):
+    def work():
+        with database.engine.begin() as connection:
+            connection.execute(text("INSERT INTO t VALUES (1)"))
+            database.breaker.trip()
+            connection.execute(text("INSERT INTO t VALUES (2)"))
+
+    database = open_mariadb()
+    database.query("CREATE OR REPLACE TABLE t (id int)")
+    database.do(work)
+    with pytest.raises(CircuitOpenError):
+        database.query("SELECT 1")
+    assert open_mariadb().query("SELECT sum(id) FROM t") == 3
+
+
+def test_a_mariadb_that_is_stopped_or_silent_fails(mariadb, open_url):
+    database = open_url(mariadb.url("pymysql"), {"connect_args": {"read_timeout": 1}})
+    database.query("SELECT 1")
+    with mariadb.paused():
+        assert outcome(database, "SELECT 1") == (0, 1, 2013)
+    with mariadb.stopped():
+        assert outcome(database, "SELECT 1") == (0, 1, 2003)
+    assert is_outage(pymysql.InterfaceError(0, ""))
+
+
+def test_a_renamed_private_name_is_refused_with_the_version():
+    engine = create_engine("sqlite://")
+    del engine.pool._invoke_creator
+    with pytest.raises(RuntimeError, match=r"sqlalchemy \d.*_invoke_creator"):
+        guard(engine)
 
 
 def test_misuse_gets_a_clear_error():

@@ -1,1 +1,0 @@
-"""A Django database backend: PostgreSQL, with a breaker for each database."""

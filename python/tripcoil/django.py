@@ -1,0 +1,174 @@
+"""A breaker for each of Django's databases."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, Unpack
+
+from django import db
+from django.db.backends.base.base import BaseDatabaseWrapper
+from django.db.backends.utils import CursorWrapper
+
+import tripcoil
+from tripcoil._clients import sql_errors
+from tripcoil._clients.checks import refuse_if_guarded, require
+from tripcoil._clients.rejection import ClientRejection
+from tripcoil._clients.sql_sessions import (
+    FINISHING,
+    PREPARING,
+    WAITING,
+    Database,
+    Kind,
+    Session,
+    SqlCall,
+    SqlPolicy,
+    place_of,
+)
+from tripcoil._clients.wrapping import UNCHANGED, Context, Hook, Hooks
+
+if TYPE_CHECKING:
+    from tripcoil._clients.policy import Options
+
+__all__ = ["BulkheadFullError", "CircuitOpenError", "guard", "is_outage"]
+
+# By alias, and under None for every other.
+_policies: dict[str | None, SqlPolicy] = {}
+# Each thread has connections of its own, and all share these.
+_databases: dict[tuple[SqlPolicy, str, str], Database] = {}
+
+
+def is_outage(error: BaseException) -> bool:
+    """Whether an error from Django means that a database is in trouble. For `errors=`."""
+    return isinstance(error, db.Error) and sql_errors.is_outage(error)
+
+
+class _Rejection(ClientRejection, db.OperationalError):
+    pass
+
+
+class CircuitOpenError(_Rejection, tripcoil.CircuitOpenError):
+    """A `tripcoil.CircuitOpenError` that is also a `django.db.OperationalError`."""
+
+
+class BulkheadFullError(_Rejection, tripcoil.BulkheadFullError):
+    """A `tripcoil.BulkheadFullError` that is also a `django.db.OperationalError`."""
+
+
+class _Call(SqlCall):
+    circuit_open = CircuitOpenError
+    bulkhead_full = BulkheadFullError
+
+
+def _place(connection: Any) -> str:
+    """The default key. Settings that name no server may still differ in their OPTIONS."""
+    settings, options = connection.settings_dict, connection.settings_dict["OPTIONS"]
+    host = settings["HOST"] or options.get("host") or options.get("service")
+    if not host and connection.vendor != "sqlite":
+        return str(connection.alias)
+    port = settings["PORT"] or options.get("port")
+    return place_of(host, port, settings["NAME"], options.get("target_session_attrs"))
+
+
+def _session(connection: Any) -> Session | None:
+    policy = _policies.get(connection.alias) or _policies.get(None)
+    if policy is None:
+        return None
+    session: Session | None = vars(connection).get("_tripcoil")
+    if session is None or session.database.policy is not policy:
+        alias, place = connection.alias, _place(connection)
+        made = Database(_Call, policy, alias, place)
+        session = Session(_databases.setdefault((policy, alias, place), made))
+        session.has_begun = connection.in_atomic_block
+        connection._tripcoil = session
+    return session
+
+
+@contextlib.contextmanager
+def _connecting(connection: Any) -> Iterator[None]:
+    vars(connection).pop("_tripcoil", None)  # a test runner changes the database's name
+    if not (session := _session(connection)):
+        yield
+    elif connection.vendor == "postgresql" and connection.pool:
+        from psycopg_pool import PoolTimeout
+
+        from tripcoil.psycopg import _watch_pool
+
+        _watch_pool(connection.pool, session.database)
+        with session.database.checkout(PoolTimeout):
+            yield
+    else:
+        with Session(session.database, is_new=True).step(PREPARING):
+            yield
+        connection._tripcoil = Session(session.database, is_new=True)
+
+
+def _executing(cursor: Any, sql: object = None, *args: Any, **options: Any) -> Context:
+    if not (session := _session(cursor.db)):
+        return UNCHANGED
+    return session.statement(sql, session.was_told_to_begin or not cursor.db.autocommit)
+
+
+def _between_transactions(kind: Kind) -> Hook:
+    def hook(connection: Any, *args: Any, **options: Any) -> Context:
+        if not (session := _session(connection)):
+            return UNCHANGED
+        session.end_transaction()
+        return session.step(kind)
+
+    return hook
+
+
+def _switching(connection: Any, *args: Any, **options: Any) -> Context:
+    if session := _session(connection):
+        session.end_transaction()
+    return UNCHANGED
+
+
+def _checking_health(connection: Any) -> Context:
+    """The check of a kept connection would hang on a server that does."""
+    is_due = connection.health_check_enabled and not connection.health_check_done
+    session = _session(connection) if is_due and connection.connection else None
+    return session.step(PREPARING, connection.in_atomic_block) if session else UNCHANGED
+
+
+def _between_requests(connection: Any) -> Context:
+    if not connection.in_atomic_block and (session := _session(connection)):
+        session.rest()
+    return UNCHANGED
+
+
+_CONNECTION = Hooks(
+    connect=_connecting,
+    commit=_between_transactions(FINISHING),
+    rollback=_between_transactions(WAITING),
+    set_autocommit=_switching,
+    close_if_health_check_failed=_checking_health,
+    close_if_unusable_or_obsolete=_between_requests,
+)
+_CURSOR = Hooks(**dict.fromkeys(("execute", "executemany", "callproc"), _executing))
+
+
+def guard(*aliases: str, **options: Unpack[Options[str, str]]) -> tripcoil.Group:
+    """Guard these databases, or all that have no guard of their own, and return the breakers.
+
+    Call it once in a process, as in an `AppConfig.ready`. It holds for every thread.
+
+    It takes `max_size` and every setting of `tripcoil.Breaker` but `errors` and `is_failure`, and
+    these options. Defaults are in brackets.
+        name: the group's name ["sql"]
+        key: a function from an alias to a string, with a breaker for each [the database]
+        ignore_statuses: error codes, such as the SQLSTATE "57014", that count as nothing
+        group: an existing Group, in place of `name` and the settings
+    """
+    for alias in aliases:
+        require("an alias", alias, str, "a key of DATABASES")
+        if alias not in db.connections:
+            raise ValueError(f"DATABASES has no {alias!r}")
+    names = aliases or (None,)
+    refuse_if_guarded("database", any(name in _policies for name in names))
+    policy = SqlPolicy("sql", None, None, **options)
+    _CONNECTION.patch(BaseDatabaseWrapper)
+    _CURSOR.patch(CursorWrapper)
+    _policies.update(dict.fromkeys(names, policy))
+    return policy.group
