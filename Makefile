@@ -3,7 +3,7 @@
 .DEFAULT_GOAL := test
 .PHONY: test install-python lint sanitize clean
 
-CORE_SOURCES := $(wildcard core/*/*.c core/breaker/*/*.c core/os/posix/*.c core/os/linux/*.c)
+CORE_SOURCES := $(wildcard core/*/*.c core/os/posix/*.c core/os/linux/*.c)
 CORE_HEADERS := $(wildcard core/*.h core/*/*.h core/*/*/*.h)
 
 include make/setup.mk

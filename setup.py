@@ -44,7 +44,7 @@ setup(
     ext_modules=[
         Extension(
             "tripcoil._core",
-            sources=files("core/*/*.c", "core/breaker/*/*.c", *layer, "python/ext/**/*.c"),
+            sources=files("core/*/*.c", *layer, "python/ext/**/*.c"),
             depends=files("core/**/*.h", "python/ext/**/*.h"),
             include_dirs=["core", "python"],
             libraries=libraries,

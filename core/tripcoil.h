@@ -3,7 +3,7 @@
  * A binding guards a call with two verbs:
  *
  *     tc_permit permit;
- *     tc_result result = tc_admit(breaker, &permit, TC_NOW);
+ *     tc_result result = tc_admit(breaker, &permit, 0, 0, TC_NOW);
  *     if (result & TC_CHANGED) announce(result);
  *     if (tc_refused(result)) return rejection(permit.retry_after);
  *     outcome = run_the_call();
@@ -12,8 +12,9 @@
  *
  * Threads and processes. Any thread may use a handle, a pool or a store at any time. A permit
  * belongs to one thread at a time. Functions that take a `tc_error` may allocate and make system
- * calls. The others never allocate, lock or wait, and make a system call only in a store, to look
- * for dead processes: before a rejection, a stall or a snapshot, and once in many counted calls.
+ * calls, and some wait for a store's lock, for a second if its holder is stopped. The others never
+ * wait for another process. They allocate only on meeting changed settings, and make a system call
+ * only in a store, to look for dead processes or for room.
  *
  * Time. `now` is TC_NOW, and the core reads the monotonic clock if a rule needs it, or the seconds
  * that a user's clock returned. One breaker uses one kind throughout. Times are kept in whole
@@ -75,7 +76,7 @@ size_t tc_member_name(char out[TC_NAME_MAX], const char *parent, size_t parent_l
 
 /* ---- Settings ----------------------------------------------------------------------------- */
 
-enum { TC_PROBES_MAX = 64, TC_WINDOW_CALLS_MAX = 10000, TC_CAPACITY_MAX = 100000 };
+enum { TC_PROBES_MAX = 64, TC_WINDOW_CALLS_MAX = 10000 };
 
 typedef enum {
     /* A breaker's own. Store files keep them in this order. */
@@ -149,9 +150,13 @@ typedef struct {
 typedef struct {
     double value[TC_SETTINGS]; /* 0 is off */
     uint64_t given;            /* a bit for each setting that the user named */
-    uint64_t kept;             /* during tc_settings_change, a bit for each that carries over */
     tc_scope scope;
 } tc_settings;
+
+static inline bool tc_given(const tc_settings *settings, tc_setting setting)
+{
+    return settings->given >> setting & 1;
+}
 
 /* Settings are built in three steps: init, one set for each name the user gave, and finish, which
  * fills in the defaults and refuses combinations that conflict or have no effect. */
@@ -160,16 +165,24 @@ bool tc_settings_set(tc_settings *settings, const char *name, size_t length, tc_
                      tc_error *error);
 bool tc_settings_finish(tc_settings *settings, tc_error *error);
 
+/* Names a setting by its number, with 0 for off. Fails if the value is out of range. */
+bool tc_settings_put(tc_settings *settings, tc_setting setting, double number);
+
 typedef enum { TC_ROUND_ROBIN, TC_LEAST_BUSY, TC_POLICIES } tc_policy;
 
 /* A policy is a word, which the binding passes after tc_settings_set: NULL if it is no text. */
 bool tc_settings_set_policy(tc_settings *settings, const char *word, size_t length,
                             const char *shown, tc_error *error);
 
-/* Changes are settings for TC_FOR_BREAKER that are left unfinished. This makes them in finished
- * settings, which a refusal leaves as they were. What is not named keeps its value, unless it no
- * longer has an effect, and what is newly needed takes its default. */
-bool tc_settings_change(tc_settings *settings, const tc_settings *changes, tc_error *error);
+/* Changes are settings for TC_FOR_BREAKER that are left unfinished. This adds what `newer` names to
+ * what `older` does, less what that gives up: the other kind of window, or of rule. */
+void tc_settings_merge(tc_settings *older, const tc_settings *newer);
+
+/* Finishes what `own` names, with the changes on top. One of its own that no longer has an effect
+ * is dropped. Any other that does not fit is left out too, so `out` is always usable, but then this
+ * fails with the first cause. `left_out`, which may be NULL, gets a bit for each such change. */
+bool tc_settings_resolve(tc_settings *out, const tc_settings *own, const tc_settings *changes,
+                         uint64_t *left_out, tc_error *error);
 
 /* Refuses changes that name one of the binding's objects, which a handle keeps for life. */
 bool tc_changes_check(const tc_settings *changes, tc_error *error);
@@ -233,7 +246,8 @@ typedef enum {
     TC_REASON_SPARE_HALF_OPEN = 29,
     TC_REASON_SPARE_FORCED_OPEN,
     TC_REASON_SPARE_DISABLED,
-    TC_REASONS
+    TC_REASONS,
+    TC_NO_RULE = TC_REASONS /* in place of the rule that is met */
 } tc_reason;
 
 /* The words users see: "half_open", "failure_rate". */
@@ -251,12 +265,12 @@ enum {
     TC_SHADOWED = 1 << 2,    /* with a rejection: announce it, then run the call all the same */
     TC_PROBE = 1 << 3,       /* the permit is a probe */
     TC_CHANGED = 1 << 4,     /* this caller made a transition, and is the only one told */
-    TC_UNTRACKED = 1 << 5,   /* log tc_untracked_warning; once per handle */
+    TC_WARNING = 1 << 5,     /* log tc_breaker_warning */
     TC_SUCCEEDED = 1 << 6,   /* record counted a success */
     TC_FAILED = 1 << 7,      /* record counted a failure */
     TC_AGAIN = 1 << 8,       /* see tc_pool_pick */
     TC_OVER_CAP = 1 << 19,   /* see tc_pool_pick */
-    TC_WANTS_SITE = 1 << 23, /* see tc_admit_from */
+    TC_WANTS_SITE = 1 << 23, /* see "Nested calls" */
     TC_LIMITED = 1 << 12,    /* with TC_REJECTED_FULL: by the adaptive limit, not max_concurrent */
     TC_RAMPING = 1 << 21,    /* with TC_REJECTED_OPEN: closed, but beyond the ramp's share */
     TC_OLD_SHIFT = 16,
@@ -283,7 +297,8 @@ static inline tc_reason tc_new_reason(tc_result result)
 /* ---- Breakers ----------------------------------------------------------------------------- */
 
 /* Makes a handle from finished settings. With a store, the handle shares the state of that name
- * and keeps the store open; without, the state is its own. Returns NULL on error. */
+ * and keeps the store open; without, the state is its own. So it is too while the store has no room
+ * for it: it is then "unshared", has a warning, and joins when it can. Returns NULL on error. */
 tc_breaker *tc_breaker_new(const char *name, size_t length, const tc_settings *settings,
                            tc_store *store, tc_error *error);
 
@@ -296,12 +311,9 @@ const char *tc_breaker_name(const tc_breaker *breaker, size_t *length);
 /* Those that it was made with. See "Live settings" for those in force. */
 const tc_settings *tc_breaker_settings(const tc_breaker *breaker);
 
-/* Whether making this handle replaced the shared window's shape. */
-bool tc_breaker_reshaped(const tc_breaker *breaker);
-
-/* Whether there is a warning to log about a new handle: tc_reshaped_warning, or that it does
- * without overrides. The message is to follow a quoted breaker name and a space. */
-bool tc_breaker_warning(const tc_breaker *breaker, tc_error *warning);
+/* Takes the warning that there is to log, if any. Ask after making or configuring a handle, and on
+ * TC_WARNING. The message is to follow a quoted breaker name and a space. */
+bool tc_breaker_warning(tc_breaker *breaker, tc_error *warning);
 
 /* Whether its store no longer lists the name. */
 bool tc_breaker_removed(const tc_breaker *breaker);
@@ -310,17 +322,13 @@ bool tc_breaker_removed(const tc_breaker *breaker);
  * keeps such a member's slot from being reclaimed, so one that only watches should let go. */
 bool tc_breaker_unserved(const tc_breaker *breaker);
 
-/* Warnings, each to follow a quoted breaker name and a space. */
-extern const char tc_reshaped_warning[];
-extern const char tc_untracked_warning[];
-
 /* ---- Admit and record --------------------------------------------------------------------- */
 
 typedef enum {
     TC_SUCCESS,
     TC_FAILURE,
     TC_IGNORED,   /* also for an abandoned call */
-    TC_CANCELLED, /* a failure past slow_call or, if adaptive, long past the usual time */
+    TC_CANCELLED, /* a failure past slow_call or, if adaptive, while nothing is answered */
     TC_NESTED     /* ignored: a call nested in this one was rejected. See "Nested calls" */
 } tc_outcome;
 
@@ -332,21 +340,18 @@ typedef struct {
     uint32_t reason;    /* after a rejection: the tc_reason of the state that rejected */
     double retry_after; /* after a rejection: seconds while open or ramping, else negative */
     uint64_t period;
-    int64_t started;
-    int64_t took;
-    uint64_t probe_cell;
-    uint64_t flight_cell;
-    uint32_t
-        weight; /* the calls that an adaptive call's latency stands for; 0 if it is not timed */
-    uint32_t company; /* under an adaptive limit, the calls waiting as it began, with itself */
-    uint16_t probe;
-    uint16_t widenings;
-    uint32_t rejections;
-    uint32_t lane;
-    uint32_t claim;
+    int64_t started, took; /* `took` is negative unless the call was timed */
     uint32_t forks;
+    uint32_t brief_run;
     uint32_t number; /* among the calls of a young window */
     uint32_t cause;
+    uint64_t probe_cell;
+    uint32_t rejections;
+    uint16_t probe, widenings;
+    void *flight_cell, *deadlines;
+    uint64_t flight, deadline;
+    uint16_t deadline_at;
+    bool slow;
 } tc_permit;
 
 enum {
@@ -357,20 +362,33 @@ enum {
     TC_PERMIT_HOLDS = TC_PERMIT_PROBE | TC_PERMIT_IN_FLIGHT
 };
 
-/* Gives a permit or a rejection. `permit` need not be initialised. */
-tc_result tc_admit(tc_breaker *breaker, tc_permit *permit, double now);
+enum {
+    /* For a call that must run, such as a statement in a transaction that has begun. It counts as
+     * usual while the breaker is closed, and otherwise only in the lifetime counts. */
+    TC_UNREFUSABLE = 1 << 0,
+    TC_HAS_NO_SITE_YET = 1 << 1 /* see "Nested calls" */
+};
+
+/* Gives a permit or a rejection. `permit` need not be initialised. `how` is 0 or those flags, and
+ * `site` is 0 but for nested calls. */
+tc_result tc_admit(tc_breaker *breaker, tc_permit *permit, unsigned how, uint64_t site, double now);
 
 /* Takes the permit back and leaves it inert. TC_IGNORED never reads `now` or makes a transition,
  * so a finalizer can record it without a clock and has nothing to announce. */
 tc_result tc_record(tc_breaker *breaker, tc_permit *permit, tc_outcome outcome, double now);
 
 /* Records a failure whose answer named a delay, and opens for that long, up to cooldown_max. A
- * late result, or a delay that is not positive, is a plain failure. */
+ * call that began before an opening can make that longer. A delay that is not positive is none. */
 tc_result tc_record_retry_after(tc_breaker *breaker, tc_permit *permit, double seconds, double now);
 
 /* The dependency has answered, but the call goes on, as with a generator's first item. Fixes
- * whether the call was slow, and stops it from stalling. It keeps its place in the bulkhead. */
-void tc_answered(tc_breaker *breaker, tc_permit *permit, double now);
+ * whether the call was slow, and stops it from stalling. It keeps its place in the bulkhead. A
+ * probe has then passed, unless it was slow, and so there may be a transition to announce. */
+tc_result tc_answered(tc_breaker *breaker, tc_permit *permit, double now);
+
+/* The call is meant to wait, as a long poll is. It is never slow or stalled, and its time teaches
+ * nothing. Its outcome counts as usual. */
+void tc_open_ended(tc_permit *permit);
 
 /* Whether one more retry fits in retry_budget; if so, it is spent. The `count` breakers, at least
  * one, have one budget between them, as a pool's hosts do. `is_call` says that the retry will be
@@ -379,9 +397,8 @@ void tc_answered(tc_breaker *breaker, tc_permit *permit, double now);
 bool tc_allow_retry(tc_breaker *const *breakers, size_t count, bool is_call, double now);
 
 /* Whether the call that was just recorded was timed; if so, sets how long it took to be answered.
- * A handle that has been asked times its later calls precisely, if it times them all. */
-bool tc_call_duration(const tc_breaker *breaker, const tc_permit *permit, double *seconds,
-                      bool *slow);
+ * A handle that is asked after each call never samples. */
+bool tc_call_duration(tc_breaker *breaker, const tc_permit *permit, double *seconds, bool *slow);
 
 /* ---- Causes ------------------------------------------------------------------------------- */
 
@@ -406,12 +423,10 @@ uint32_t tc_state_cause_id(const tc_breaker *breaker, tc_reason reason);
  * Where the binding can see the nesting, the inner call rides on the probe. Where it cannot, as
  * across threads, the first such probe ends with TC_NESTED. For the rest of that half-open period,
  * each place in the program that makes calls has probes of its own, so outer calls cannot take
- * those of inner ones. */
-
-/* Like tc_admit, for a binding that can name the caller's place in the program by a number. Pass 0
- * first. If the result is TC_WANTS_SITE, nothing was done: call again with a number that is not 0.
- */
-tc_result tc_admit_from(tc_breaker *breaker, tc_permit *permit, uint64_t site, double now);
+ * those of inner ones.
+ *
+ * A binding that can name the caller's place by a number first admits with TC_HAS_NO_SITE_YET. If
+ * the result is TC_WANTS_SITE, nothing was done: it admits again, with that number as `site`. */
 
 /* Whether the permit is a running probe, and its breaker has rejected a call since it began. If
  * so, and the call ended because of such a rejection, record TC_NESTED. */
@@ -509,13 +524,14 @@ typedef enum {
     TC_STAT_LIMIT_REASON,
     TC_STAT_USUAL_LATENCY,
     TC_STAT_USUAL_FAILURE_RATE,
-    /* These five are off in a store of format 1. */
     TC_STAT_LAST_ERROR, /* off unless the last failure had a cause */
     TC_STAT_STATE_AGE,
     TC_STAT_CONSECUTIVE_FAILURES,
     TC_STAT_LATENCY_P50, /* over the last 30 to 60 seconds; off without timed calls in them */
     TC_STAT_LATENCY_P99,
-    TC_STAT_OVERRIDDEN, /* how many settings have an override; off if none has */
+    TC_STAT_OVERRIDDEN,        /* how many settings have an override; off if none has */
+    TC_STAT_OVERRIDES_IGNORED, /* how many of those do not fit, and are left out; off if none */
+    TC_STAT_UNSHARED,          /* 1 while its store has no room for it; otherwise off */
     TC_STATS
 } tc_stat;
 
@@ -530,8 +546,8 @@ typedef struct {
 } tc_stats;
 
 /* Takes a snapshot, exact once calls stop. Until it closes again, a breaker shows the window that
- * it opened with, which if timed goes on ageing. `stalled` lags by up to a fifteenth of slow_call,
- * and may count a call early if a new period began that soon after the call did. Writes nothing: a
+ * it opened with, which if timed goes on ageing. `stalled` lags by up to a fifteenth of slow_call.
+ * Writes nothing: a
  * cool-down that is over shows as half-open, but a user's `stats()` calls tc_read_state first, to
  * make and announce that transition. */
 void tc_read_stats(tc_breaker *breaker, tc_stats *stats, double now);
@@ -565,9 +581,8 @@ typedef struct {
 } tc_history;
 
 /* Gives the last 16 transitions, the last 2 from closed to open however old, and the last 5 changes
- * of settings, oldest first, whoever made them. One whose maker died in the act is left out.
- * Refuses a store of format 1. */
-bool tc_read_history(const tc_breaker *breaker, tc_history *history, tc_error *error);
+ * of settings, oldest first, whoever made them. One whose maker died in the act is left out. */
+void tc_read_history(const tc_breaker *breaker, tc_history *history);
 
 /* ---- Metrics ------------------------------------------------------------------------------ */
 
@@ -582,12 +597,12 @@ typedef struct {
 
 enum { TC_DURATION_BUCKETS = 16 };
 
-enum { TC_METRICS = 19 };
+enum { TC_METRICS = 21 };
 extern const tc_metric tc_metrics[TC_METRICS];
 
 typedef struct {
     const tc_metric *metric;
-    const char *breaker; /* borrowed from the handle */
+    const char *breaker; /* borrowed from the handle, or from the samples themselves */
     size_t breaker_length;
     const char *label_value;
     double value;
@@ -615,12 +630,14 @@ char *tc_metrics_text(tc_scrapes *scrapes, tc_breaker *const *breakers, const do
 
 /* ---- Stores ------------------------------------------------------------------------------- */
 
+enum { TC_CAPACITY_MAX = 100000, TC_PROCESSES_MAX = 512 };
+
+/* A file of an earlier format is replaced by one of today's, except by a view. */
 typedef enum {
-    TC_STORE_CREATE,  /* if there is no file */
-    TC_STORE_UPGRADE, /* these two bring a file of format 1 up to date, if nothing else has it open
-                       */
-    TC_STORE_ATTACH,
-    TC_STORE_VIEW /* read-only: its handles serve state, stats and metrics, and change nothing */
+    TC_STORE_CREATE, /* if there is no file */
+    TC_STORE_ATTACH, /* for a command: refuses a file that workers of an earlier release are using
+                      */
+    TC_STORE_VIEW    /* read-only: its handles serve state, stats and metrics, and change nothing */
 } tc_access;
 
 /* Opens the file at `path`. `settings` (finished, TC_FOR_STORE) and `unix_group` (a name or a
@@ -635,10 +652,17 @@ void tc_store_release(tc_store *store);
 
 uint32_t tc_store_capacity(const tc_store *store);
 
-/* Lists the breakers: for each index below the count, tc_store_name writes a name and returns its
- * length, or 0 where there is none. */
-uint32_t tc_store_count(const tc_store *store);
-size_t tc_store_name(const tc_store *store, uint32_t index, char out[TC_NAME_MAX]);
+typedef struct {
+    size_t length;
+    char text[TC_NAME_MAX];
+} tc_name;
+
+/* Lists the breakers, each once, in the order of their bytes. The caller frees the result; NULL on
+ * error. */
+tc_name *tc_store_names(const tc_store *store, size_t *count, tc_error *error);
+
+/* The same for some of those that living workers keep unshared, for lack of room. */
+tc_name *tc_store_unshared(const tc_store *store, size_t *count, tc_error *error);
 
 /* Makes a handle on an existing breaker, with the newest settings that it was opened with, unless
  * only other settings are in use. */
@@ -648,26 +672,25 @@ tc_breaker *tc_store_get(tc_store *store, const char *name, size_t length, tc_er
  * next call lists it again. */
 bool tc_store_remove(tc_store *store, const char *name, size_t length, tc_error *error);
 
-/* Refuses a store that is still in format 1, where what format 2 adds is each process's own. */
-bool tc_store_upgraded(const tc_store *store, tc_error *error);
-
 /* The same for every user of this file since this boot, and different everywhere else. */
 uint64_t tc_store_id(const tc_store *store);
 
 /* ---- Live settings ------------------------------------------------------------------------ */
 
 /* In force are a handle's own settings with the overrides of its name on top: first the fleet's,
- * then the host's, and of each a group's or pool's before a member's. If that conflicts, the handle
- * does without the fleet's overrides, or else without any. A change reaches each handle whole, at
- * its next operation. A permit may be recorded under other settings than it was given under. */
+ * then the host's, and of each a group's or pool's before a member's. An override that does not fit
+ * is left out, with a warning, and the others hold. A change reaches each handle whole, at its next
+ * operation. A permit may be recorded under other settings than it was given under. */
 void tc_settings_in_force(const tc_breaker *breaker, tc_settings *settings);
+
+/* Of these, only those in `given` were named, and they alone make the same breaker again. */
 void tc_settings_own(const tc_breaker *breaker, tc_settings *settings);
 
-/* A number that changes whenever the settings in force may have. */
+/* A number that changes whenever the settings in force have. */
 uint64_t tc_settings_stamp(const tc_breaker *breaker);
 
-/* Changes the handle's own settings: see tc_settings_change. The state stays, and so does the
- * window, unless its cells cannot serve the new one. */
+/* Changes the handle's own settings, as tc_settings_resolve does, and nothing that it shares.
+ * Refuses a change that would cost an override its effect. */
 bool tc_breaker_configure(tc_breaker *breaker, const tc_settings *changes, tc_error *error);
 
 /* Changes for the breaker of a name, and for every member that a group or pool of that name has or
@@ -690,23 +713,20 @@ tc_override *tc_store_overrides(const tc_store *store, size_t *count, tc_error *
 /* Replaces the fleet's overrides of a private breaker, which has no store to keep them. */
 bool tc_fleet_override(tc_breaker *breaker, const tc_settings *changes, tc_error *error);
 
-/* Gives all the overrides of a breaker, as one change. */
-void tc_breaker_overrides(const tc_breaker *breaker, tc_settings *changes);
-
-/* Turns a worker's own settings into those that it has in force. If it does without overrides,
- * fails with the cause. */
-bool tc_breaker_apply_overrides(const tc_breaker *breaker, tc_settings *settings, tc_error *error);
+/* Gives all the overrides of a breaker, as one change. A worker has in force what
+ * tc_settings_resolve makes of these and its own settings. */
+bool tc_breaker_overrides(const tc_breaker *breaker, tc_settings *changes, tc_error *error);
 
 /* Own settings that workers have for one name. */
 typedef struct {
     tc_settings settings;
-    unsigned handles; /* of living processes; a sample if there are over TC_VARIANTS_MAX in all */
+    unsigned processes; /* that are alive */
 } tc_variant;
 
-enum { TC_VARIANTS_MAX = 12 };
+enum { TC_VARIANTS_MAX = 4 };
 
 /* Lists them, the most common first, and returns how many. If no worker is known, gives the newest
- * that the name was opened with, and no handles. */
+ * that the name was opened with, and no processes. */
 size_t tc_breaker_variants(const tc_breaker *breaker, tc_variant out[TC_VARIANTS_MAX]);
 
 /* ---- Members of groups and pools ---------------------------------------------------------- */
@@ -721,11 +741,6 @@ typedef struct {
 
 /* Makes a handle named `parent[key]`. Returns NULL on error. */
 tc_breaker *tc_member_new(const tc_parent *parent, const char *key, size_t length, tc_error *error);
-
-/* The same for a member that a call is waiting for. If the store cannot take it, the handle is
- * private, and `error` says why. */
-tc_breaker *tc_member_new_or_private(const tc_parent *parent, const char *key, size_t length,
-                                     bool *is_private, tc_error *error);
 
 /* ---- Groups ------------------------------------------------------------------------------- */
 
@@ -775,13 +790,9 @@ tc_pool *tc_pool_of_hosts(const tc_parent *parent, const tc_pool *old, const tc_
 
 /* Whether another worker has set the hosts. If so, tc_pool_follow makes the pool that replaces this
  * one. If that fails, go on with the old one, which is then not outdated for a second. */
-bool tc_pool_outdated(const tc_pool *pool);
+bool tc_pool_outdated(tc_pool *pool);
 tc_pool *tc_pool_follow(const tc_parent *parent, tc_pool *old, tc_error *error);
 
-/* Makes a pool over handles that exist, and retains them. Its hosts have no names, and it cannot
- * serve as an `old` one. */
-tc_pool *tc_pool_new(tc_breaker *const *hosts, size_t count, const tc_settings *settings,
-                     tc_error *error);
 void tc_pool_free(tc_pool *pool);
 
 /* These two borrow from the host with that index in the list. */
@@ -789,25 +800,21 @@ tc_breaker *tc_pool_breaker(const tc_pool *pool, size_t host);
 tc_host tc_pool_host(const tc_pool *pool, size_t host);
 size_t tc_pool_size(const tc_pool *pool);
 
-/* Admits a call on the host that the policy chooses, and sets `*host` to its index; the result and
- * the permit are that host's. A host that max_ejected leaves no room to eject serves with
- * TC_OVER_CAP, and a permit that decides nothing.
+/* Admits a call on the host that `key` prefers, or with NULL on the one that the policy chooses,
+ * and sets `*host` to its index; the result and the permit are that host's. A host that serves
+ * although it is not up does so with TC_OVER_CAP.
  *
  * `tried` is NULL for a call's first try. For a retry it has a flag for each host: those set are
- * never picked, and none serves over the cap.
+ * never picked. If no other is left, a retry goes to an ejected host, unless max_ejected was given.
  *
  * The result is a rejection only if no host will serve; if none was left to ask, `*host` is
  * TC_NO_HOST.
  *
  * With TC_AGAIN nothing was picked: announce the transition on `*host`, and call again. */
-tc_result tc_pool_pick(tc_pool *pool, const bool *tried, size_t *host, tc_permit *permit,
-                       double now);
+tc_result tc_pool_pick(tc_pool *pool, const char *key, size_t length, const bool *tried,
+                       size_t *host, tc_permit *permit, double now);
 
-/* The same, but of the hosts that will serve it takes the one that `key` prefers. */
-tc_result tc_pool_pick_by_key(tc_pool *pool, const char *key, size_t length, const bool *tried,
-                              size_t *host, tc_permit *permit, double now);
-
-/* Whether some host that is not flagged in `tried`, which may be NULL, admits calls as they come.
+/* Whether some host that is not flagged in `tried`, which may be NULL, would take a retry.
  */
 bool tc_pool_has_untried(const tc_pool *pool, const bool *tried);
 
@@ -860,7 +867,7 @@ tc_taken tc_fleet_take(tc_breaker *breaker, double max_age, double now);
 void tc_fleet_synced(tc_breaker *breaker, double now);
 
 /* Judges a fleet's window, given each host's part of it, by the handle's settings. Returns the rule
- * that the sum meets, or TC_REASON_CREATED if there is none or the trouble is one host's alone. */
+ * that the sum meets, or TC_NO_RULE if there is none or the trouble is one host's alone. */
 tc_reason tc_fleet_judge(const tc_breaker *breaker, const tc_counts *hosts, size_t count);
 
 /* Whether a host with these groups of calls must have the fleet's window judged. If no host must,
@@ -879,8 +886,10 @@ typedef enum {
     TC_ORDER_CLOSE /* closes, if one of the first three holds it */
 } tc_order;
 
-/* Applies the fleet's state to this host. A state that was forced or disabled here stays. */
-tc_result tc_fleet_order(tc_breaker *breaker, tc_order order, double seconds, double now);
+/* Applies the fleet's state to this host. A state that was forced or disabled here stays. `lasts`
+ * is how long the fleet expects to stay open, which rejections pass on. */
+tc_result tc_fleet_order(tc_breaker *breaker, tc_order order, double seconds, double lasts,
+                         double now);
 
 /* Goes half-open, if the fleet holds it open, counting the probes that other hosts have made. */
 tc_result tc_fleet_probe(tc_breaker *breaker, unsigned reported, unsigned failed);

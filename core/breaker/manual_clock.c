@@ -1,6 +1,7 @@
 /* A clock that users' tests move by hand. It takes the place of the system's behind the pointer
  * that every reading goes through anyway, so it costs nothing while it is not there. */
-#include "breaker/transitions.h"
+#include "breaker/handle.h"
+#include "circuit/transitions.h"
 #include "values/text.h"
 
 #include <stdlib.h>
@@ -43,8 +44,8 @@ double tc_manual_clock_read(void)
 
 static int by_state(const void *a, const void *b)
 {
-    uintptr_t first = (uintptr_t)(*(tc_breaker *const *)a)->shared;
-    uintptr_t second = (uintptr_t)(*(tc_breaker *const *)b)->shared;
+    uintptr_t first = (uintptr_t)tc_circuit_of(*(tc_breaker *const *)a)->shared;
+    uintptr_t second = (uintptr_t)tc_circuit_of(*(tc_breaker *const *)b)->shared;
     return (first > second) - (first < second);
 }
 
@@ -57,13 +58,12 @@ void tc_manual_clock_stop(tc_breaker **breakers, size_t count)
         qsort((void *)breakers, count, sizeof(tc_breaker *), by_state);
     const tc_shared *moved = NULL;
     for (size_t i = 0; i < count; i++) {
-        tc_breaker copy;
-        tc_breaker *breaker = tc_in_force(breakers[i], &copy);
-        if (breaker->shared == moved || breaker->read_only ||
-            breakers[i]->settings.value[TC_CLOCK] != 0)
+        tc_circuit *circuit = tc_circuit_of(breakers[i]);
+        if (circuit->shared == moved || circuit->read_only ||
+            circuit->settings.value[TC_CLOCK] != 0)
             continue;
-        moved = breaker->shared;
-        tc_control_shift(breaker, shift);
+        moved = circuit->shared;
+        tc_control_shift(circuit, shift);
     }
     atomic_store(&taken, false);
 }

@@ -1,14 +1,15 @@
-/* Snapshots of a breaker. */
+/* What can be read of a breaker. */
 #include "breaker/stats.h"
 
-#include "breaker/adaptive/adaptive.h"
-#include "breaker/in_flight.h"
-#include "breaker/records/failures.h"
-#include "breaker/records/history.h"
-#include "breaker/records/latency.h"
-#include "breaker/transitions.h"
-#include "breaker/window.h"
+#include "circuit/adaptive.h"
+#include "circuit/failures.h"
+#include "circuit/history.h"
+#include "circuit/in_flight.h"
+#include "circuit/latency.h"
+#include "circuit/transitions.h"
 #include "store/directory.h"
+
+#include <stdio.h>
 
 static const struct {
     const char *name;
@@ -37,11 +38,18 @@ static const struct {
     [TC_STAT_LATENCY_P50] = {"latency_p50", TC_VALUE_NUMBER},
     [TC_STAT_LATENCY_P99] = {"latency_p99", TC_VALUE_NUMBER},
     [TC_STAT_OVERRIDDEN] = {"overridden", TC_VALUE_INTEGER},
+    [TC_STAT_OVERRIDES_IGNORED] = {"overrides_ignored", TC_VALUE_INTEGER},
+    [TC_STAT_UNSHARED] = {"unshared", TC_VALUE_INTEGER},
 };
 
 const char *tc_stat_name(tc_stat stat)
 {
     return table[stat].name;
+}
+
+const char *tc_limit_reason_name(tc_limit_reason reason)
+{
+    return reason == TC_LIMIT_RECOVERING ? "recovering" : "queueing";
 }
 
 tc_value tc_stat_get(const tc_stats *stats, tc_stat stat)
@@ -54,35 +62,25 @@ tc_value tc_stat_get(const tc_stats *stats, tc_stat stat)
     return (tc_value){isnan(number) ? TC_VALUE_OFF : table[stat].type, number, NULL};
 }
 
-/* A view holds nothing, so its slot may have been reused by the time that it has read it. */
-static bool outdated(const tc_breaker *breaker)
+void tc_tell_time(tc_breaker *breaker, double now)
 {
-    return breaker->read_only && !tc_directory_current(&breaker->handle->hold);
+    if (breaker->first.settings.value[TC_CLOCK] != 0)
+        tc_history_start(tc_circuit_of(breaker), now);
 }
 
 tc_result tc_read_state(tc_breaker *breaker, tc_state *state, double now)
 {
-    tc_breaker copy;
-    breaker = tc_in_force(breaker, &copy);
+    tc_circuit *circuit = tc_circuit_of(breaker);
     tc_result result = 0;
-    uint64_t control = tc_control_settle(breaker, now, &result);
+    uint64_t control = tc_control_settle(circuit, now, &result);
     tc_tell_time(breaker, now);
     *state = tc_control_state(control);
-    if (breaker->read_only)
-        *state = tc_reason_state(tc_control_shown(control, tc_from_earlier_boot(breaker), now));
-    if (outdated(breaker))
-        *state = TC_CLOSED;
+    if (circuit->read_only)
+        *state =
+            tc_handle_outdated(breaker)
+                ? TC_CLOSED
+                : tc_reason_state(tc_control_shown(control, tc_from_earlier_boot(circuit), now));
     return result;
-}
-
-void tc_lifetime_counts(const tc_shared *shared, uint64_t counts[TC_LIFETIME_COUNTS])
-{
-    counts[TC_STAT_SUCCESSES] = tc_window_good(shared) + shared->other_successes;
-    counts[TC_STAT_FAILURES] = shared->failed + shared->other_failures;
-    counts[TC_STAT_SLOW] = shared->slow + shared->other_slow;
-    counts[TC_STAT_IGNORED] = shared->ignored;
-    counts[TC_STAT_REJECTED] = shared->rejected;
-    counts[TC_STAT_OPENED] = shared->opened;
 }
 
 /* Bounded so that a damaged file cannot overflow a binding's integers. */
@@ -91,66 +89,118 @@ static double count(uint64_t value)
     return (double)(value & (UINT64_MAX >> 2));
 }
 
-void tc_tell_time(tc_breaker *breaker, double now)
+static double count_or_off(uint64_t bits)
 {
-    if (breaker->settings.value[TC_CLOCK] != 0)
-        tc_history_start(breaker, now);
+    return bits ? (double)tc_count_bits(bits) : NAN;
+}
+
+/* One who watches a store is told of the overrides that any worker leaves out. */
+static uint64_t overrides_left_out(const tc_breaker *breaker, const tc_circuit *circuit)
+{
+    uint64_t any = circuit->left_out, left_out;
+    tc_variant variants[TC_VARIANTS_MAX];
+    tc_settings changes, in_force;
+    tc_error unreported;
+    if (!breaker->watches || !circuit->overridden ||
+        !tc_breaker_overrides(breaker, &changes, &unreported))
+        return any;
+    any = 0;
+    for (size_t i = tc_breaker_variants(breaker, variants); i-- > 0; any |= left_out)
+        tc_settings_resolve(&in_force, &variants[i].settings, &changes, &left_out, &unreported);
+    return any;
 }
 
 void tc_read_stats(tc_breaker *breaker, tc_stats *stats, double now)
 {
-    tc_breaker copy;
-    breaker = tc_in_force(breaker, &copy);
-    const tc_shared *shared = breaker->shared;
+    const tc_circuit *circuit = tc_circuit_of(breaker);
+    const tc_shared *shared = circuit->shared;
     double *value = stats->value;
     uint64_t control = atomic_load(&shared->control);
-    bool rebooted = tc_from_earlier_boot(breaker);
+    bool rebooted = tc_from_earlier_boot(circuit);
     stats->reason = tc_control_shown(control, rebooted, now);
     stats->state = tc_reason_state(stats->reason);
 
     uint64_t counts[TC_LIFETIME_COUNTS];
     tc_lifetime_counts(shared, counts);
     for (int i = 0; i < TC_LIFETIME_COUNTS; i++) {
-        uint64_t forgotten = atomic_load(&breaker->extra->forgotten[i]);
+        uint64_t forgotten = atomic_load(&shared->forgotten[i]);
         value[i] = counts[i] > forgotten ? count(counts[i] - forgotten) : 0;
     }
 
-    tc_counts window = tc_history_window(breaker, control, now);
+    tc_counts window = tc_history_window(circuit, control, now);
     value[TC_STAT_CALLS_IN_WINDOW] = (double)window.calls;
     value[TC_STAT_FAILURE_RATE] = tc_window_rate(window.failed, window.calls);
     value[TC_STAT_SLOW_RATE] = tc_window_rate(window.slow, window.calls);
 
     value[TC_STAT_RETRY_AFTER] =
-        stats->state == TC_OPEN ? tc_control_retry_after(control, now) : NAN;
+        stats->state == TC_OPEN ? tc_retry_after(circuit, control, now) : NAN;
     value[TC_STAT_SYNC_AGE] = rebooted ? NAN : tc_stamp_age(shared->synced_at, now);
-    value[TC_STAT_OVERRIDDEN] = breaker->overridden ? (double)breaker->overridden : NAN;
-    tc_flight_read(breaker, stats, now);
-    tc_adaptive_read(breaker, stats);
-    tc_failures_read(breaker, stats);
-    tc_latency_read(breaker, stats, now);
-    value[TC_STAT_STATE_AGE] = tc_history_state_age(breaker, control, stats->state, now);
-    if (outdated(breaker)) {
+    value[TC_STAT_OVERRIDDEN] = count_or_off(circuit->overridden);
+    value[TC_STAT_OVERRIDES_IGNORED] = count_or_off(overrides_left_out(breaker, circuit));
+    value[TC_STAT_UNSHARED] = count_or_off(breaker->hold.store && !circuit->store);
+    tc_flight_read(circuit, stats, now);
+    tc_adaptive_read(circuit, stats);
+    tc_failures_read(circuit, stats);
+    tc_latency_read(circuit, stats, now);
+    value[TC_STAT_STATE_AGE] = tc_history_state_age(circuit, control, stats->state, now);
+    if (tc_handle_outdated(breaker)) {
         *stats = (tc_stats){.state = TC_CLOSED};
         for (tc_stat stat = TC_STAT_RETRY_AFTER; stat < TC_STATS; stat++)
             value[stat] = stat == TC_STAT_IN_FLIGHT || stat == TC_STAT_STALLED ? 0 : NAN;
     }
 }
 
-bool tc_breaker_retired(const tc_breaker *breaker)
+void tc_read_history(const tc_breaker *breaker, tc_history *history)
 {
-    if (!breaker->store)
-        return atomic_load(&breaker->handle->left_pool);
-    return tc_breaker_removed(breaker) || tc_directory_departed(&breaker->handle->hold);
+    tc_history_read(tc_circuit_of(breaker), history);
+    if (tc_handle_outdated(breaker))
+        history->count = 0;
+}
+
+size_t tc_explain(const tc_breaker *breaker, tc_result rejection, char out[TC_EXPLANATION_MAX])
+{
+    const tc_circuit *circuit = tc_circuit_of(breaker);
+    if (!circuit->adaptive)
+        return 0;
+    tc_stats stats = {.state = rejection & TC_LIMITED ? TC_CLOSED : TC_OPEN};
+    tc_adaptive_read(circuit, &stats);
+    const double *value = stats.value;
+    char limit[64] = "", latency[24] = "unknown", rate[24] = "unknown";
+    if (!isnan(value[TC_STAT_LIMIT]))
+        snprintf(limit, sizeof limit, "limit %.0f while the dependency is %s, ",
+                 value[TC_STAT_LIMIT], tc_limit_reason_name(value[TC_STAT_LIMIT_REASON] != 0));
+    if (!isnan(value[TC_STAT_USUAL_LATENCY]))
+        snprintf(latency, sizeof latency, "%.3g s", value[TC_STAT_USUAL_LATENCY]);
+    if (!isnan(value[TC_STAT_USUAL_FAILURE_RATE]))
+        snprintf(rate, sizeof rate, "%.1f%%", 100 * value[TC_STAT_USUAL_FAILURE_RATE]);
+    return (size_t)snprintf(out, TC_EXPLANATION_MAX, "%susual latency %s, usual failure rate %s",
+                            limit, latency, rate);
+}
+
+const char *tc_breaker_name(const tc_breaker *breaker, size_t *length)
+{
+    if (length)
+        *length = breaker->hold.length;
+    return breaker->name;
 }
 
 bool tc_breaker_removed(const tc_breaker *breaker)
 {
-    return breaker->store &&
-           (tc_control_reason(atomic_load(&breaker->shared->control)) == TC_REASON_REMOVED ||
-            !tc_directory_current(&breaker->handle->hold));
+    const tc_circuit *circuit = tc_circuit_of(breaker);
+    return tc_control_reason(atomic_load(&circuit->shared->control)) == TC_REASON_REMOVED ||
+           (circuit->read_only && tc_handle_outdated(breaker));
 }
 
 bool tc_breaker_unserved(const tc_breaker *breaker)
 {
-    return breaker->store && tc_directory_unserved(&breaker->handle->hold);
+    const tc_circuit *circuit = tc_circuit_of(breaker);
+    return circuit->store && tc_directory_unserved(circuit->store, circuit->slot);
+}
+
+bool tc_breaker_retired(const tc_breaker *breaker)
+{
+    const tc_circuit *circuit = tc_circuit_of(breaker);
+    if (!circuit->store)
+        return atomic_load(&breaker->left_pool);
+    return tc_breaker_removed(breaker) || tc_directory_departed(circuit->store, circuit->slot);
 }

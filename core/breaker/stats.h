@@ -3,8 +3,7 @@
 
 #include "breaker/handle.h"
 
-/* The first statistics, with the calls from before any removal of the name. */
-void tc_lifetime_counts(const tc_shared *shared, uint64_t counts[TC_LIFETIME_COUNTS]);
+const char *tc_limit_reason_name(tc_limit_reason reason);
 
 /* Whether the metrics leave the breaker out, as one that will get no more calls. */
 bool tc_breaker_retired(const tc_breaker *breaker);

@@ -2,15 +2,15 @@
  *
  * While reports come, they stand in for the host's probes. Whatever they bring about ends one
  * cool-down after the last of them, so a checker that dies leaves the host to live traffic. */
+#include "circuit/transitions.h"
 #include "members/pool.h"
 
-int64_t tc_checked_for(const tc_breaker *host, int64_t time)
+int64_t tc_checked_for(const tc_circuit *host, int64_t time)
 {
-    uint64_t stamp = atomic_load(&host->extra->host.checked);
+    uint64_t stamp = atomic_load(&host->shared->checked);
     if (!stamp)
         return 0;
-    tc_breaker copy;
-    int64_t lasts = tc_duration(tc_in_force(host, &copy)->settings.value[TC_COOLDOWN]);
+    int64_t lasts = tc_duration(host->settings.value[TC_COOLDOWN]);
     int64_t age = tc_signed((uint64_t)time - (stamp >> 1), 62);
     /* A stamp from far ahead is from before a reboot. */
     return age < lasts && age > -lasts ? lasts - age : 0;
@@ -18,19 +18,19 @@ int64_t tc_checked_for(const tc_breaker *host, int64_t time)
 
 tc_result tc_pool_report(tc_pool *pool, size_t host, bool ok, double now)
 {
-    tc_breaker copy, *breaker = tc_in_force(pool->hosts[host].breaker, &copy);
-    atomic_store(&breaker->extra->host.checked, tc_stamp(now));
+    tc_circuit *circuit = tc_host_circuit(pool, host);
+    atomic_store(&circuit->shared->checked, tc_stamp(now));
     tc_result result = 0;
     for (;;) {
-        uint64_t control = atomic_load(&breaker->shared->control);
+        uint64_t control = atomic_load(&circuit->shared->control);
         tc_reason due = tc_control_due(control, now);
         tc_state state = tc_reason_state(due);
         /* An operator's state stays, and a cool-down that anything else began runs to its end. */
         if (due != TC_REASON_CHECK_FAILED && state != TC_HALF_OPEN && (ok || state != TC_CLOSED))
             return result;
-        if (ok ? tc_control_begin(breaker, control, TC_REASON_RECOVERED, now, &result)
-               : tc_control_hold(breaker, control, TC_REASON_CHECK_FAILED,
-                                 breaker->settings.value[TC_COOLDOWN], now, &result))
+        if (ok ? tc_control_begin(circuit, control, TC_REASON_RECOVERED, now, &result)
+               : tc_control_hold(circuit, control, TC_REASON_CHECK_FAILED,
+                                 circuit->settings.value[TC_COOLDOWN], now, &result))
             return result;
     }
 }
@@ -53,11 +53,11 @@ bool tc_pool_lease_checks(tc_pool *pool, uint32_t who, double seconds, double no
     uint64_t end = (uint64_t)(millis + tc_duration(seconds) / 1000);
     uint64_t wanted = (uint64_t)who << END_BITS | (end & (((uint64_t)1 << END_BITS) - 1));
     for (size_t host = 0; seconds > 0 && host < pool->count; host++) {
-        if (kept_from(atomic_load(&pool->hosts[host].breaker->extra->host.lease), wanted, millis))
+        if (kept_from(atomic_load(&tc_host_circuit(pool, host)->shared->lease), wanted, millis))
             return false;
     }
     for (size_t host = 0; host < pool->count; host++) {
-        tc_word *word = &pool->hosts[host].breaker->extra->host.lease;
+        tc_word *word = &tc_host_circuit(pool, host)->shared->lease;
         uint64_t lease = atomic_load(word);
         bool may =
             seconds > 0 ? !kept_from(lease, wanted, millis) : !((lease ^ wanted) >> END_BITS);

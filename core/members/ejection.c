@@ -1,7 +1,8 @@
 /* Which of a pool's hosts are ejected. Each process works that out from their breakers'
  * states, so no shared word spans two of them, and every process that shares them agrees. */
-#include "breaker/window.h"
-#include "members/rota.h"
+#include "circuit/transitions.h"
+#include "circuit/window.h"
+#include "members/pool.h"
 
 /* Among hosts that are otherwise perfect, a single failure is many deviations out. */
 #define OUTLIER_GAP 0.05
@@ -17,7 +18,7 @@ _Static_assert(TC_HOSTS_MAX <= 1 << INDEX_BITS, "places in the queue must differ
 
 uint64_t tc_queue_place(const tc_pool *pool, size_t host, uint64_t control)
 {
-    uint64_t order = atomic_load(&pool->hosts[host].breaker->shared->down_order);
+    uint64_t order = atomic_load(&tc_host_circuit(pool, host)->shared->down_order);
     uint64_t place = (order << INDEX_BITS | host) % BY_ITSELF;
     return tc_control_state(control) == TC_FORCED_OPEN ? place : place | BY_ITSELF;
 }
@@ -47,12 +48,12 @@ static uint64_t select_rank(uint64_t *values, size_t count, size_t rank)
 }
 
 /* A host that was forced open is ejected whatever the cap, but counts towards it. */
-uint64_t tc_last_ejected(const tc_pool *pool, const tc_rota *rota, bool backups)
+uint64_t tc_last_ejected(const tc_pool *pool, const tc_turns *turns, bool backups)
 {
     uint64_t places[TC_HOSTS_MAX];
     size_t down = 0, cap = pool->cap[backups];
     for (size_t i = 0; i < pool->count; i++) {
-        uint64_t control = TC_GET(rota->rows[i].control);
+        uint64_t control = atomic_load(&turns->rows[i].control);
         if (pool->hosts[i].backup == backups && !tc_is_up(control))
             places[down++] = tc_queue_place(pool, i, control);
     }
@@ -67,31 +68,8 @@ static bool has_room_for(const tc_pool *pool, size_t host)
     bool backup = pool->hosts[host].backup;
     size_t down = 0;
     for (size_t i = 0; i < pool->count; i++)
-        down +=
-            pool->hosts[i].backup == backup && !tc_is_up(pool->hosts[i].breaker->shared->control);
+        down += pool->hosts[i].backup == backup && !tc_is_up(tc_host_control(pool, i));
     return down < pool->cap[backup];
-}
-
-/* The rota only says where to look first. */
-bool tc_pool_has_untried(const tc_pool *pool, const bool *tried)
-{
-    for (size_t i = 0; i < 2 * pool->count; i++) {
-        size_t host = i < pool->count ? TC_GET(pool->rota.rows[i].listed) : i - pool->count;
-        const tc_breaker *breaker = pool->hosts[host].breaker;
-        if (!(tried && tried[host]) &&
-            (tc_is_up(atomic_load(&breaker->shared->control)) || tc_is_shadowed(breaker)))
-            return true;
-    }
-    return false;
-}
-
-void tc_pool_ejected(tc_pool *pool, bool *ejected, double now)
-{
-    tc_rota_row rows[TC_HOSTS_MAX];
-    tc_rota rota = {.rows = rows};
-    tc_rota_draw_up(pool, &rota, now);
-    for (size_t i = 0; i < pool->count; i++)
-        ejected[i] = TC_GET(rows[i].standing) == TC_EJECTED;
 }
 
 /* Opens the host with the lowest success rate, if that is far below the mean. */
@@ -101,7 +79,7 @@ static tc_result eject_outlier(tc_pool *pool, size_t *worst, double now)
     double hosts = 0, sum = 0, squares = 0, lowest = 1;
     uint64_t worst_control = 0;
     for (size_t i = 0; i < pool->count; i++) {
-        tc_breaker copy, *host = tc_in_force(pool->hosts[i].breaker, &copy);
+        tc_circuit *host = tc_host_circuit(pool, i);
         uint64_t control = atomic_load(&host->shared->control);
         if (!tc_control_closed(control))
             continue;
@@ -125,7 +103,7 @@ static tc_result eject_outlier(tc_pool *pool, size_t *worst, double now)
     double deviations = value[TC_OUTLIER_STDEV];
     if (gap >= OUTLIER_GAP && gap * gap > deviations * deviations * variance &&
         has_room_for(pool, *worst)) {
-        tc_breaker copy, *host = tc_in_force(pool->hosts[*worst].breaker, &copy);
+        tc_circuit *host = tc_host_circuit(pool, *worst);
         tc_control_hold(host, worst_control, TC_REASON_OUTLIER, -1, now, &result);
     }
     return result;

@@ -8,8 +8,8 @@
  * Nobody tells the group when a spared member stops deserving its place, since time alone or
  * another process can bring that about. So each drop reviews a few of them, in rotation.
  */
-#include "breaker/transitions.h"
-#include "breaker/window.h"
+#include "breaker/handle.h"
+#include "circuit/window.h"
 #include "values/text.h"
 
 #include <stdlib.h>
@@ -109,7 +109,7 @@ bool tc_group_use(tc_group *group, size_t place)
 
 static standing standing_of(entry *member, double now)
 {
-    uint64_t control = atomic_load(&member->breaker->shared->control);
+    uint64_t control = atomic_load(&tc_circuit_of(member->breaker)->shared->control);
     tc_state state = tc_reason_state(tc_control_due(control, now));
     if (state != TC_HALF_OPEN) {
         member->lapsed_at = NOT_LAPSED;
@@ -121,9 +121,7 @@ static standing standing_of(entry *member, double now)
         member->lapsed_at = time + tc_control_remaining(control, time);
     else if (member->lapsed_at == NOT_LAPSED)
         member->lapsed_at = time;
-    tc_breaker copy;
-    int64_t cooldown =
-        tc_duration(tc_in_force(member->breaker, &copy)->settings.value[TC_COOLDOWN]);
+    int64_t cooldown = tc_duration(tc_circuit_of(member->breaker)->settings.value[TC_COOLDOWN]);
     return time - member->lapsed_at >= cooldown ? DROPPABLE : LAPSED;
 }
 
@@ -155,10 +153,11 @@ static uint32_t review(tc_group *group, queue spared, double now)
 /* Whether it is closed, but perhaps on its way to opening. */
 static bool is_failing(tc_breaker *breaker, double now)
 {
-    uint64_t control = atomic_load(&breaker->shared->control);
+    const tc_circuit *circuit = tc_circuit_of(breaker);
+    uint64_t control = atomic_load(&circuit->shared->control);
     if (!tc_control_closed(control))
         return false;
-    tc_counts window = tc_window_read(breaker, control, now);
+    tc_counts window = tc_window_read(circuit, control, now);
     return window.failed || window.slow;
 }
 

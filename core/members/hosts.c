@@ -1,6 +1,8 @@
 /* A pool's membership: which lists of hosts are accepted, and what a new list keeps of the old. */
-#include "members/rota.h"
+#include "circuit/ramp.h"
+#include "members/turns.h"
 #include "store/directory.h"
+#include "store/registry.h"
 #include "values/text.h"
 
 #include <stdlib.h>
@@ -13,36 +15,37 @@ static bool check_count(size_t count, tc_error *error)
                    count);
 }
 
-tc_pool *tc_pool_allocate(size_t count, const tc_settings *settings, tc_error *error)
+tc_pool *tc_pool_allocate(size_t count, const tc_settings *settings, tc_store *store,
+                          tc_error *error)
 {
-    size_t each = sizeof(tc_pool_member) + sizeof(tc_rota_row) + sizeof(uint16_t);
+    size_t each = sizeof(tc_pool_member) + sizeof(tc_turn_row) + sizeof(uint16_t);
     tc_pool *pool =
         check_count(count, error) ? tc_allocate(sizeof *pool + count * each, error) : NULL;
     if (!pool)
         return NULL;
     pool->count = count;
     pool->settings = *settings;
+    pool->store = store;
+    if (store)
+        tc_store_retain(store);
     pool->coarse_slack = 2 * tc_os_coarse_tick();
-    pool->rota.rows = (tc_rota_row *)(pool->hosts + count);
-    tc_rota_expire(&pool->rota);
-    pool->turns = (uint16_t *)(pool->rota.rows + count);
+    pool->turns.rows = (tc_turn_row *)(pool->hosts + count);
+    tc_turns_expire(&pool->turns);
+    pool->order = (uint16_t *)(pool->turns.rows + count);
     for (size_t i = 0; i < count; i++)
-        pool->turns[i] = (uint16_t)i;
+        pool->order[i] = (uint16_t)i;
     return pool;
 }
 
 /* Hosts of one weight keep their order. */
 void tc_pool_arrange(tc_pool *pool)
 {
-    const tc_store *store = pool->count ? pool->hosts[0].breaker->store : NULL;
-    pool->changes = tc_host_changes(store);
-    pool->unheard = store && store->format == 1;
     for (size_t i = 1; i < pool->count; i++) {
-        uint16_t host = pool->turns[i];
+        uint16_t host = pool->order[i];
         size_t at = i;
-        for (; at > 0 && pool->hosts[pool->turns[at - 1]].weight < pool->hosts[host].weight; at--)
-            pool->turns[at] = pool->turns[at - 1];
-        pool->turns[at] = host;
+        for (; at > 0 && pool->hosts[pool->order[at - 1]].weight < pool->hosts[host].weight; at--)
+            pool->order[at] = pool->order[at - 1];
+        pool->order[at] = host;
     }
 }
 
@@ -60,30 +63,12 @@ static void set_caps(tc_pool *pool)
     }
 }
 
-tc_pool *tc_pool_new(tc_breaker *const *hosts, size_t count, const tc_settings *settings,
-                     tc_error *error)
-{
-    tc_pool *pool = tc_pool_allocate(count, settings, error);
-    if (!pool)
-        return NULL;
-    for (size_t i = 0; i < count; i++) {
-        pool->hosts[i].breaker = tc_breaker_retain(hosts[i]);
-        pool->hosts[i].hash = tc_mix(i);
-        pool->hosts[i].weight = 1;
-    }
-    set_caps(pool);
-    tc_pool_arrange(pool);
-    for (size_t i = 0; i < count; i++)
-        tc_role_write(pool, i);
-    return pool;
-}
-
 void tc_pool_free(tc_pool *pool)
 {
     for (size_t i = 0; pool && i < pool->count; i++)
         tc_breaker_release(pool->hosts[i].breaker);
     if (pool)
-        tc_shared_list_close(&pool->shared);
+        tc_store_release(pool->store);
     free(pool);
 }
 
@@ -167,7 +152,7 @@ static void carry_over(const tc_pool *old, tc_pool *pool, const tc_host *hosts)
         next = 0;
     }
     for (size_t step = 0; step < old->count; step++) {
-        uint16_t was = old->turns[(next + step) % old->count];
+        uint16_t was = old->order[(next + step) % old->count];
         const tc_host wanted = tc_pool_host(old, was), *key = &wanted;
         const tc_host **found = (const tc_host **)bsearch((const void *)&key, (const void *)sorted,
                                                           pool->count, sizeof(tc_host *), by_name);
@@ -176,12 +161,12 @@ static void carry_over(const tc_pool *old, tc_pool *pool, const tc_host *hosts)
             stays->was = was;
             stays->breaker = tc_breaker_retain(old->hosts[was].breaker);
             atomic_store(&stays->credit, atomic_load(&old->hosts[was].credit));
-            pool->turns[turn++] = (uint16_t)(*found - hosts);
+            pool->order[turn++] = (uint16_t)(*found - hosts);
         }
     }
     for (size_t i = 0; i < pool->count; i++) {
         if (!pool->hosts[i].breaker)
-            pool->turns[turn++] = (uint16_t)i;
+            pool->order[turn++] = (uint16_t)i;
     }
     atomic_store(&pool->picks, atomic_load(&old->picks));
 }
@@ -189,7 +174,7 @@ static void carry_over(const tc_pool *old, tc_pool *pool, const tc_host *hosts)
 tc_pool *tc_pool_prepare(const tc_parent *parent, const tc_pool *old, const tc_host *hosts,
                          size_t count, tc_error *error)
 {
-    tc_pool *pool = tc_pool_allocate(count, parent->settings, error);
+    tc_pool *pool = tc_pool_allocate(count, parent->settings, parent->store, error);
     if (!pool)
         return NULL;
     pool->name_length = parent->length;
@@ -217,32 +202,61 @@ tc_pool *tc_pool_prepare(const tc_parent *parent, const tc_pool *old, const tc_h
     return pool;
 }
 
-static void set_listed(const tc_pool_member *host, bool listed)
+static void set_listed(tc_breaker *host, bool listed)
 {
-    tc_handle *handle = host->breaker->handle;
-    atomic_store(&handle->left_pool, !listed);
-    tc_hold_set_level(&handle->hold, listed ? TC_SERVED : TC_HELD);
+    atomic_store(&host->left_pool, !listed);
+    tc_os_lock();
+    tc_hold_change(&host->hold, TC_SERVED, listed ? TC_SERVED : 0);
+    tc_os_unlock();
 }
 
-/* Lets the metrics drop the hosts that have left: the old pool's, and in a store those of workers
- * that are gone. A host that stays may have been dropped by a thread that lost a race. */
+/* With `ramp`, a host that joins others starts as slowly as one that has recovered. Its first turn
+ * starts the ramp, since only a pick knows the time on a user's clock. */
+static void find_newcomers(const tc_pool *pool)
+{
+    tc_role role;
+    bool has_peers = false;
+    for (size_t i = 0; i < pool->count; i++)
+        has_peers |= tc_breaker_role(pool->hosts[i].breaker, &role);
+    for (size_t i = 0; has_peers && i < pool->count; i++) {
+        tc_circuit *host = tc_host_circuit(pool, i);
+        if (host->settings.value[TC_RAMP] != 0 && !tc_breaker_role(pool->hosts[i].breaker, &role))
+            atomic_store(&host->shared->closed_at, TC_RAMP_DUE);
+    }
+}
+
+/* Marks every host of the pool's name that the store has, those of workers that are gone too. */
+static void mark_hosts_in_store(const tc_parent *parent, const tc_pool *pool)
+{
+    tc_store *store = parent->store;
+    for (uint32_t slot = 0; slot < store->slot_count; slot++) {
+        char name[TC_NAME_MAX];
+        if (!tc_directory_is_host(store, slot) ||
+            tc_directory_name(store, slot, name) <= parent->length || name[parent->length] != '[' ||
+            memcmp(name, parent->name, parent->length) != 0)
+            continue;
+        size_t i = 0;
+        while (i < pool->count && pool->hosts[i].breaker->hold.slot != slot)
+            i++;
+        tc_directory_set_left(store, slot, i == pool->count);
+    }
+}
+
+/* Lets the metrics drop the hosts that have left. A host that stays may have been dropped by a
+ * thread that lost a race. */
 void tc_pool_commit(const tc_parent *parent, const tc_pool *old, const tc_pool *pool)
 {
     bool stays[TC_NO_HOST + 1] = {false};
+    find_newcomers(pool);
     for (size_t i = 0; i < pool->count; i++) {
         stays[pool->hosts[i].was] = true;
-        set_listed(&pool->hosts[i], true);
+        set_listed(pool->hosts[i].breaker, true);
         tc_role_write(pool, i);
     }
     for (size_t i = 0; old && i < old->count; i++) {
         if (!stays[i])
-            set_listed(&old->hosts[i], false);
+            set_listed(old->hosts[i].breaker, false);
     }
-    if (!parent->store)
-        return;
-    tc_directory_dismiss_hosts(parent->store, parent->name, parent->length);
-    for (size_t i = 0; i < pool->count; i++) {
-        if (pool->hosts[i].breaker->store)
-            tc_directory_keep_host(&pool->hosts[i].breaker->handle->hold);
-    }
+    if (parent->store)
+        mark_hosts_in_store(parent, pool);
 }

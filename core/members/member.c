@@ -9,15 +9,3 @@ tc_breaker *tc_member_new(const tc_parent *parent, const char *key, size_t lengt
         return NULL;
     return tc_breaker_new(name, name_length, parent->settings, parent->store, error);
 }
-
-tc_breaker *tc_member_new_or_private(const tc_parent *parent, const char *key, size_t length,
-                                     bool *is_private, tc_error *error)
-{
-    tc_breaker *member = tc_member_new(parent, key, length, error);
-    *is_private = !member && (error->kind == TC_ERROR_FULL || error->kind == TC_ERROR_FORMAT);
-    if (!*is_private)
-        return member;
-    tc_parent alone = *parent;
-    alone.store = NULL;
-    return tc_member_new(&alone, key, length, error);
-}

@@ -1,11 +1,15 @@
 /* Setting a pool's hosts, and with share_hosts those of every worker of its store.
  *
- * The shared list is 8 bytes of origin, and then for each host 3 bytes of weight, 1 that says
- * whether it is a backup, 1 of length, and the name. The origin is a hash of the hosts that the
- * pool was last made with. A worker that starts with those same hosts takes the shared list, and so
- * does not undo what others have set since. One that starts with other hosts has a new
- * configuration, and replaces it. */
+ * A shared list is an item of the store's document, under the hash of the pool's name. It is 8
+ * bytes of origin, and then for each host 3 bytes of weight, 1 that says whether it is a backup, 1
+ * of length, and the name. The origin is a hash of the hosts that the pool was last made with. A
+ * worker that starts with those same hosts takes the shared list, and so does not undo what others
+ * have set since. One that starts with other hosts has a new configuration, and replaces it. */
 #include "members/pool.h"
+#include "store/directory.h"
+#include "store/document.h"
+#include "store/file.h"
+#include "store/lock.h"
 #include "values/text.h"
 
 #include <stdlib.h>
@@ -37,39 +41,60 @@ static uint64_t origin_of(const tc_host *hosts, size_t count)
     return sum;
 }
 
-static bool encode(const tc_host *hosts, size_t count, tc_list_copy *list, tc_error *error)
+/* The caller frees the value. Its origin is left as zero. */
+static unsigned char *encode(const tc_host *hosts, size_t count, size_t *size, tc_error *error)
 {
-    list->size = ORIGIN;
+    *size = ORIGIN;
     for (size_t i = 0; i < count; i++)
-        list->size += HOST_HEAD + hosts[i].length;
-    list->bytes = tc_allocate(list->size, error);
-    for (size_t i = 0, at = ORIGIN; list->bytes && i < count; i++) {
-        put_number(list->bytes + at, 3, (uint64_t)hosts[i].weight);
-        list->bytes[at + 3] = hosts[i].backup;
-        list->bytes[at + 4] = (unsigned char)hosts[i].length;
-        memcpy(list->bytes + at + HOST_HEAD, hosts[i].name, hosts[i].length);
+        *size += HOST_HEAD + hosts[i].length;
+    unsigned char *bytes = tc_allocate(*size, error);
+    for (size_t i = 0, at = ORIGIN; bytes && i < count; i++) {
+        put_number(bytes + at, 3, (uint64_t)hosts[i].weight);
+        bytes[at + 3] = hosts[i].backup;
+        bytes[at + 4] = (unsigned char)hosts[i].length;
+        memcpy(bytes + at + HOST_HEAD, hosts[i].name, hosts[i].length);
         at += HOST_HEAD + hosts[i].length;
     }
-    return list->bytes != NULL;
+    return bytes;
+}
+
+static uint64_t hash_of(const tc_item *list)
+{
+    return tc_sticky_hash(list->value, list->value_size);
+}
+
+/* A process's copy of all the lists, and one pool's among them, which may have no value. */
+typedef struct {
+    tc_document all;
+    tc_item own;
+} lists;
+
+static bool read_lists(const tc_store *store, const uint64_t *key, lists *found, tc_error *error)
+{
+    found->own = (tc_item){.key = key, .key_size = sizeof *key};
+    if (!tc_document_read(store, TC_HOST_LISTS, &found->all, error))
+        return false;
+    tc_document_find(&found->all, &found->own);
+    return true;
 }
 
 /* Makes the pool that a shared list describes. */
-static tc_pool *decode(const tc_parent *parent, const tc_pool *old, const tc_list_copy *list,
+static tc_pool *decode(const tc_parent *parent, const tc_pool *old, const tc_item *list,
                        tc_error *error)
 {
     tc_host *hosts = tc_allocate(TC_HOSTS_MAX * sizeof *hosts, error);
     if (!hosts)
         return NULL;
     size_t count = 0, at = ORIGIN;
-    while (at + HOST_HEAD <= list->size && count < TC_HOSTS_MAX) {
-        const unsigned char *head = list->bytes + at;
+    while (at + HOST_HEAD <= list->value_size && count < TC_HOSTS_MAX) {
+        const unsigned char *head = (const unsigned char *)list->value + at;
         hosts[count++] = (tc_host){(const char *)head + HOST_HEAD, head[4],
                                    (double)get_number(head, 3), head[3] != 0, 0};
         at += HOST_HEAD + head[4];
     }
-    bool sound =
-        at == list->size || tc_fail(error, TC_ERROR_FORMAT, "store %s has a damaged list of hosts",
-                                    parent->store->quoted_path);
+    bool sound = at == list->value_size ||
+                 tc_fail(error, TC_ERROR_FORMAT, "store %s has a damaged list of hosts",
+                         parent->store->quoted_path);
     tc_pool *pool = sound && tc_hosts_check(parent, hosts, count, error)
                         ? tc_pool_prepare(parent, old, hosts, count, error)
                         : NULL;
@@ -77,57 +102,113 @@ static tc_pool *decode(const tc_parent *parent, const tc_pool *old, const tc_lis
     return pool;
 }
 
-/* Whether a worker that starts with these hosts leaves the shared list as it is. */
-static bool defers(const tc_list_copy *found, const tc_host *hosts, size_t count)
+/* Whether a worker that starts with these hosts takes the shared list instead. */
+static bool defers(const tc_item *list, const tc_host *hosts, size_t count)
 {
-    return count == 0 ||
-           (found->size >= ORIGIN && get_number(found->bytes, ORIGIN) == origin_of(hosts, count));
+    return list->value_size >= ORIGIN &&
+           (count == 0 || get_number(list->value, ORIGIN) == origin_of(hosts, count));
 }
 
-/* Makes the hosts the shared list, unless a worker that is `starting` should defer to the one that
- * it finds. Gives the version that has them, or else 0. */
-static bool publish(const tc_shared_list *shared, const tc_host *hosts, size_t count, bool starting,
-                    uint32_t *version, tc_error *error)
+/* Whether some living process has a host of the pool whose name has that hash. */
+static bool is_in_use(tc_store *store, const tc_item *list)
 {
-    tc_list_copy mine = {0}, found;
-    tc_list_written written = encode(hosts, count, &mine, error) ? TC_LIST_RACED : TC_LIST_FAILED;
-    while (written == TC_LIST_RACED && tc_shared_list_read(shared, &found, error)) {
-        bool keeps_origin = !starting && found.size >= ORIGIN;
-        put_number(mine.bytes, ORIGIN,
-                   keeps_origin ? get_number(found.bytes, ORIGIN) : origin_of(hosts, count));
-        bool same = found.size == mine.size && memcmp(found.bytes, mine.bytes, mine.size) == 0;
-        mine.version = same || !found.size ? found.version : 0;
-        mine.head = found.head;
-        written = same || (starting && defers(&found, hosts, count))
-                      ? TC_LIST_WRITTEN
-                      : tc_shared_list_write(shared, &mine, error);
-        free(found.bytes);
+    for (uint32_t slot = 0; list->key_size == sizeof(uint64_t) && slot < store->slot_count;
+         slot++) {
+        char name[TC_NAME_MAX];
+        size_t length =
+            tc_directory_is_host(store, slot) ? tc_directory_name(store, slot, name) : 0;
+        for (size_t end = 1; end < length; end++) {
+            uint64_t key = name[end] == '[' ? tc_name_hash(store, name, end) : 0;
+            if (key && memcmp(&key, list->key, sizeof key) == 0 &&
+                tc_holders(store, slot, TC_SERVED, 1))
+                return true;
+        }
     }
-    free(mine.bytes);
-    *version = mine.version;
-    return written == TC_LIST_WRITTEN;
+    return false;
 }
 
+/* Drops the lists of pools that nobody uses, the longest unchanged first, until the rest fit. The
+ * last is the one that is being set. */
+static bool make_room(tc_store *store, tc_document *all, tc_error *error)
+{
+    tc_item list;
+    for (size_t at = 0, next = 0; !tc_document_fits(store, TC_HOST_LISTS, all); next = at) {
+        if (!tc_document_next(all, &next, &list) || next == all->size)
+            return tc_fail(error, TC_ERROR_FULL,
+                           "store %s is full: it has no room for a shared list of hosts; use a new "
+                           "file with a larger capacity",
+                           store->quoted_path);
+        list.value_size = 0;
+        if (is_in_use(store, &list))
+            at = next;
+        else if (!tc_document_put(all, list, error))
+            return false;
+    }
+    return true;
+}
+
+/* Makes the pool's hosts the shared list, unless a worker that is `starting` finds by now that it
+ * should defer. It then follows that list at its next call. Needs the store's lock. */
+static bool publish(tc_pool *pool, const tc_host *hosts, size_t count, bool starting,
+                    tc_error *error)
+{
+    lists found;
+    tc_item mine = {.key = &pool->list_key, .key_size = sizeof pool->list_key};
+    unsigned char *bytes = encode(hosts, count, &mine.value_size, error);
+    bool done = bytes && read_lists(pool->store, &pool->list_key, &found, error);
+    if (done) {
+        bool keeps_origin = !starting && found.own.value_size >= ORIGIN;
+        put_number(bytes, ORIGIN,
+                   keeps_origin ? get_number(found.own.value, ORIGIN) : origin_of(hosts, count));
+        mine.value = bytes;
+        pool->list_hash = hash_of(&mine);
+        if (pool->list_hash != hash_of(&found.own) &&
+            !(starting && defers(&found.own, hosts, count))) {
+            done = tc_document_put(&found.all, mine, error) &&
+                   make_room(pool->store, &found.all, error);
+            if (done)
+                tc_document_write(pool->store, TC_HOST_LISTS, &found.all);
+        }
+        free(found.all.bytes);
+    }
+    free(bytes);
+    return done;
+}
+
+static tc_pool *sharing(tc_pool *pool, const lists *found)
+{
+    if (pool) {
+        pool->shares = true;
+        memcpy(&pool->list_key, found->own.key, sizeof pool->list_key);
+        pool->list_hash = hash_of(&found->own);
+        pool->lists_revision = found->all.revision;
+    }
+    return pool;
+}
+
+/* A worker that cannot publish its hosts still starts with them. */
 static tc_pool *make_shared(const tc_parent *parent, const tc_pool *old, const tc_host *hosts,
                             size_t count, tc_error *error)
 {
-    tc_shared_list shared;
-    tc_list_copy found = {0};
-    if (!tc_shared_list_open(&shared, parent->store, parent->name, parent->length, error))
+    tc_store *store = parent->store;
+    uint64_t key = tc_name_hash(store, parent->name, parent->length);
+    lists found;
+    if (!tc_store_writable(store, error) || !read_lists(store, &key, &found, error))
         return NULL;
-    bool read = old || tc_shared_list_read(&shared, &found, error);
-    bool adopts = found.size && defers(&found, hosts, count);
-    tc_pool *pool = !read    ? NULL
-                    : adopts ? decode(parent, NULL, &found, error)
-                             : tc_pool_prepare(parent, old, hosts, count, error);
-    free(found.bytes);
-    if (pool && (adopts || publish(&shared, hosts, count, !old, &found.version, error))) {
-        pool->shared = shared;
-        pool->version = found.version;
+    bool adopts = !old && defers(&found.own, hosts, count);
+    tc_pool *pool = sharing(adopts ? decode(parent, NULL, &found.own, error)
+                                   : tc_pool_prepare(parent, old, hosts, count, error),
+                            &found);
+    free(found.all.bytes);
+    if (!pool || adopts || (!old && count == 0))
         return pool;
-    }
+    bool locked = tc_store_lock(store, true, error);
+    bool published = locked && publish(pool, hosts, count, !old, error);
+    if (locked)
+        tc_store_unlock(store);
+    if (published || (!old && error->kind != TC_ERROR_MEMORY))
+        return pool;
     tc_pool_free(pool);
-    tc_shared_list_close(&shared);
     return NULL;
 }
 
@@ -144,25 +225,33 @@ tc_pool *tc_pool_of_hosts(const tc_parent *parent, const tc_pool *old, const tc_
     return pool;
 }
 
-bool tc_pool_outdated(const tc_pool *pool)
+/* The revision also rises when another pool's list changes. */
+bool tc_pool_outdated(tc_pool *pool)
 {
-    return pool->shared.record && tc_shared_list_version(&pool->shared) != pool->version &&
-           tc_os_time(true) >= atomic_load(&pool->next_follow);
+    lists found;
+    tc_error unreported;
+    if (!pool->shares ||
+        tc_document_revision(pool->store, TC_HOST_LISTS) == atomic_load(&pool->lists_revision) ||
+        tc_os_time(true) < atomic_load(&pool->next_follow) ||
+        !read_lists(pool->store, &pool->list_key, &found, &unreported))
+        return false;
+    bool changed = found.own.value_size && hash_of(&found.own) != pool->list_hash;
+    if (!changed)
+        atomic_store(&pool->lists_revision, found.all.revision);
+    free(found.all.bytes);
+    return changed;
 }
 
 tc_pool *tc_pool_follow(const tc_parent *parent, tc_pool *old, tc_error *error)
 {
-    tc_list_copy found;
-    tc_pool *pool = tc_shared_list_read(&old->shared, &found, error)
-                        ? decode(parent, old, &found, error)
+    lists found;
+    tc_pool *pool = read_lists(old->store, &old->list_key, &found, error)
+                        ? sharing(decode(parent, old, &found.own, error), &found)
                         : NULL;
-    free(found.bytes);
-    if (!pool) {
+    free(found.all.bytes);
+    if (pool)
+        tc_pool_commit(parent, old, pool);
+    else
         atomic_store(&old->next_follow, tc_os_time(true) + FOLLOW_AGAIN);
-        return NULL;
-    }
-    pool->shared = tc_shared_list_retain(&old->shared);
-    pool->version = found.version;
-    tc_pool_commit(parent, old, pool);
     return pool;
 }

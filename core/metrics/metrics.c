@@ -1,5 +1,4 @@
 /* The metrics that every exporter shows, read from the counters at scrape time. */
-#include "breaker/adaptive/adaptive.h"
 #include "breaker/stats.h"
 #include "metrics/scrapes.h"
 #include "values/text.h"
@@ -10,7 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { STATE, CALLS, BUCKETS = TC_METRICS - 3, DURATION_SUM, DURATION_COUNT };
+enum { STATE, CALLS, UNSHARED = TC_METRICS - 4, BUCKETS, DURATION_SUM, DURATION_COUNT };
 
 #define DURATION "tripcoil_call_duration_seconds"
 #define DURATION_HELP "Time until a timed call was answered."
@@ -45,6 +44,11 @@ const tc_metric tc_metrics[TC_METRICS] = {
      NULL, false, "{fraction}", NULL},
     {"tripcoil_overridden_settings", "Settings that tripcoil set overrides, while there are any.",
      NULL, false, "{setting}", NULL},
+    {"tripcoil_ignored_overrides", "Overrides that are not in force, while there are any.", NULL,
+     false, "{setting}", NULL},
+    [UNSHARED] = {"tripcoil_unshared",
+                  "1 while a worker finds no room for the breaker in its store.", NULL, false,
+                  "{breaker}", NULL},
     [BUCKETS] = {DURATION "_bucket", DURATION_HELP, "le", false, "{call}", DURATION},
     [DURATION_SUM] = {DURATION "_sum", DURATION_HELP, NULL, false, "{second}", DURATION},
     [DURATION_COUNT] = {DURATION "_count", DURATION_HELP, NULL, false, "{call}", DURATION},
@@ -76,6 +80,8 @@ static const struct series {
     {TC_STAT_USUAL_LATENCY, MAX, NULL},
     {TC_STAT_USUAL_FAILURE_RATE, MAX, NULL},
     {TC_STAT_OVERRIDDEN, MAX, NULL},
+    {TC_STAT_OVERRIDES_IGNORED, MAX, NULL},
+    {TC_STAT_UNSHARED, MAX, NULL},
 };
 enum { SERIES = sizeof series / sizeof *series, OUTCOMES = 3 };
 _Static_assert(SERIES - OUTCOMES + 2 == BUCKETS, "one series for each unlabelled metric");
@@ -131,9 +137,10 @@ static tc_reading *read_names(tc_scrapes *scrapes, tc_breaker *const *breakers, 
         tc_breaker *breaker = breakers[i];
         tc_reading *reading = &readings[states];
         *reading = (tc_reading){.breaker = breaker};
-        reading->identity = breaker->store ? tc_store_id(breaker->store) : (uintptr_t)breaker;
+        const tc_circuit *circuit = tc_circuit_of(breaker);
+        reading->identity = circuit->store ? tc_store_id(circuit->store) : (uintptr_t)breaker;
         tc_read_stats(breaker, &reading->stats, now ? now[i] : TC_NOW);
-        reading->timed = tc_latency_durations(breaker, &reading->durations);
+        reading->timed = tc_latency_durations(circuit, &reading->durations);
         reading->in_state[reading->stats.state] = 1;
         states += !tc_breaker_retired(breaker);
     }
@@ -151,8 +158,8 @@ static tc_sample *add_sample(tc_sample *next, int metric, const tc_reading *name
                              const char *label_value, double value)
 {
     if (!isnan(value))
-        *next++ = (tc_sample){&tc_metrics[metric], named->breaker->handle->name,
-                              named->breaker->handle->name_length, label_value, value};
+        *next++ = (tc_sample){&tc_metrics[metric], named->breaker->name,
+                              named->breaker->hold.length, label_value, value};
     return next;
 }
 
@@ -187,25 +194,61 @@ static tc_sample *add_histogram(tc_sample *next, const tc_reading *named)
     return add_sample(next, DURATION_COUNT, named, NULL, calls);
 }
 
+/* One who watches a store is also told of the breakers that its workers could not put there. Lists
+ * those of the first such store. */
+static tc_name *find_unshared(const tc_reading *readings, size_t names, size_t *count,
+                              tc_error *error)
+{
+    *count = 0;
+    for (size_t i = 0; i < names; i++) {
+        if (readings[i].breaker->watches)
+            return tc_store_unshared(readings[i].breaker->hold.store, count, error);
+    }
+    return tc_allocate(1, error);
+}
+
+/* The names are copied to `kept`. One that has a reading is marked there instead. */
+static size_t mark_unshared(tc_reading *readings, size_t names, const tc_name *unshared,
+                            size_t count, tc_name *kept)
+{
+    size_t others = 0;
+    for (const tc_name *name = unshared; name < unshared + count; name++) {
+        size_t i = 0;
+        while (i < names && (readings[i].breaker->hold.length != name->length ||
+                             memcmp(readings[i].breaker->name, name->text, name->length) != 0))
+            i++;
+        if (i < names)
+            readings[i].stats.value[TC_STAT_UNSHARED] = 1;
+        else
+            kept[others++] = *name;
+    }
+    return others;
+}
+
 tc_sample *tc_metrics_read(tc_scrapes *scrapes, tc_breaker *const *breakers, const double *now,
                            size_t count, size_t *samples, tc_error *error)
 {
-    size_t names = count;
+    size_t names = count, others;
     tc_reading *readings = read_names(scrapes, breakers, now, &names, error);
-    if (!readings)
-        return NULL;
-    tc_sample *first = tc_allocate(
-        (names * (TC_STATES + SERIES + TC_DURATION_BUCKETS + 2) + 1) * sizeof *first, error);
+    tc_name *unshared = readings ? find_unshared(readings, names, &others, error) : NULL;
+    size_t most = unshared ? names * (TC_STATES + SERIES + TC_DURATION_BUCKETS + 2) + others : 0;
+    tc_sample *first =
+        unshared ? tc_allocate(most * sizeof *first + (others + 1) * sizeof(tc_name), error) : NULL;
     if (first) {
         tc_sample *next = first;
+        tc_name *kept = (tc_name *)(first + most);
+        others = mark_unshared(readings, names, unshared, others, kept);
         for (int metric = 0; metric < BUCKETS; metric++) {
             for (size_t i = 0; i < names; i++)
                 next = add_metric(next, metric, &readings[i]);
         }
+        for (size_t i = 0; i < others; i++)
+            *next++ = (tc_sample){&tc_metrics[UNSHARED], kept[i].text, kept[i].length, NULL, 1};
         for (size_t i = 0; i < names; i++)
             next = readings[i].timed ? add_histogram(next, &readings[i]) : next;
         *samples = (size_t)(next - first);
     }
+    free(unshared);
     free(readings);
     return first;
 }

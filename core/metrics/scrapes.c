@@ -32,14 +32,14 @@ typedef struct {
 
 static int compare_name(const char *name, size_t length, const tc_breaker *breaker)
 {
-    size_t other = breaker->handle->name_length;
-    int order = memcmp(name, breaker->handle->name, length < other ? length : other);
+    size_t other = breaker->hold.length;
+    int order = memcmp(name, breaker->name, length < other ? length : other);
     return order ? order : (length > other) - (length < other);
 }
 
 bool tc_reading_same_name(const tc_reading *a, const tc_reading *b)
 {
-    return compare_name(a->breaker->handle->name, a->breaker->handle->name_length, b->breaker) == 0;
+    return compare_name(a->breaker->name, a->breaker->hold.length, b->breaker) == 0;
 }
 
 static int compare_identity(const void *identity, const void *reading)
@@ -51,7 +51,7 @@ static int compare_identity(const void *identity, const void *reading)
 int tc_reading_compare(const void *left, const void *right)
 {
     const tc_reading *a = left, *b = right;
-    int order = compare_name(a->breaker->handle->name, a->breaker->handle->name_length, b->breaker);
+    int order = compare_name(a->breaker->name, a->breaker->hold.length, b->breaker);
     return order ? order : compare_identity(&a->identity, b);
 }
 
@@ -97,11 +97,11 @@ static scraped *remember_readings(scraped *next, namesakes now)
     for (size_t i = 0; i < now.count; i++) {
         tc_breaker *breaker = now.first[i].breaker;
         scraped state = {.identity = now.first[i].identity,
-                         .held = breaker->store ? NULL : breaker,
+                         .held = tc_circuit_of(breaker)->store ? NULL : breaker,
                          .durations = now.first[i].durations,
-                         .name_length = breaker->handle->name_length};
+                         .name_length = breaker->hold.length};
         memcpy(state.counters, now.first[i].stats.value, sizeof state.counters);
-        memcpy(state.name, breaker->handle->name, state.name_length);
+        memcpy(state.name, breaker->name, state.name_length);
         next = remember(next, state);
     }
     return next;
@@ -120,11 +120,11 @@ static scraped *carry(scraped *next, const scraped *before, size_t count, namesa
         scraped state = before[i];
         bool over = state.identity == ENDED || reading_of(&state, now);
         if (state.held) {
-            over |= atomic_load(&state.held->handle->references) == 1;
+            over |= atomic_load(&state.held->references) == 1;
             tc_stats last;
             tc_read_stats(state.held, &last, TC_NOW);
             memcpy(state.counters, last.value, sizeof state.counters);
-            tc_latency_durations(state.held, &state.durations);
+            tc_latency_durations(tc_circuit_of(state.held), &state.durations);
         }
         add(carried, state.counters);
         tc_durations_add(&now.first->durations, &state.durations);

@@ -1,7 +1,7 @@
 #ifndef TRIPCOIL_SCRAPES_H
 #define TRIPCOIL_SCRAPES_H
 
-#include "breaker/records/latency.h"
+#include "circuit/latency.h"
 
 /* What one scrape read of one state, or in the end of one name. */
 typedef struct {

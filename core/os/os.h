@@ -39,7 +39,7 @@ void *tc_os_symbol(const char *name);
  * nginx and fork may still hold its handlers. */
 void tc_os_stay_loaded(void);
 
-/* The process's one lock. It is held briefly, and never by admit or record. */
+/* The process's one lock. It is held briefly, and never while waiting for another process. */
 void tc_os_lock(void);
 void tc_os_unlock(void);
 
@@ -78,6 +78,10 @@ bool tc_os_find_group(const char *name, int64_t *group);
  * `*in_group` says whether it was giving the file its group that failed. */
 bool tc_os_create(const char *path, const tc_new_file *contents, bool *in_group);
 
+/* Puts a file with these bytes, whole, in the place of `old`, which is open at `path` and stays as
+ * it is for all who have it open. The new one gets its mode and group, and if it may, its owner. */
+bool tc_os_replace(const char *path, const tc_file *old, const void *bytes, size_t size);
+
 /* Does not open the file, nor follow a link. */
 bool tc_os_identify(const char *path, tc_file_id *id);
 
@@ -92,16 +96,14 @@ void tc_os_close(const tc_file *file);
 /* Gives the file's size, and as many of its first `wanted` bytes as it has. */
 bool tc_os_read_start(const tc_file *file, void *start, size_t wanted, uint64_t *size);
 
-/* Writes the file's first bytes, once all that was written before has reached the disk. */
-bool tc_os_write_start(const tc_file *file, const void *start, size_t size);
-
-bool tc_os_resize(const tc_file *file, uint64_t size);
-
 /* Gives disk space to any holes, since a write to a mapped hole on a full disk is fatal. */
 bool tc_os_reserve(const tc_file *file);
 
 void *tc_os_map(const tc_file *file, size_t size, bool writable);
 void tc_os_unmap(void *base, size_t size);
+
+/* Waits until these bytes of a mapping have been written to the disk, as far as that can be. */
+void tc_os_flush(void *start, size_t size);
 
 /* ---- Locks on files ----------------------------------------------------------------------- */
 
@@ -119,12 +121,5 @@ void tc_os_life_lock_drop(const tc_os_life_lock *lock);
 
 /* Whether any process, this one too, has locked one of these bytes. True when in doubt. */
 bool tc_os_life_locked(const tc_file *file, uint64_t first, uint64_t count);
-
-/* Succeeds if nothing else has the file open, and then keeps others from opening it until
- * tc_os_share, or for TC_OS_EXCLUSIVE microseconds at least. errno is EAGAIN if something has.
- * Only Linux can, which is also the only system that ever wrote a file that needs it. */
-enum { TC_OS_EXCLUSIVE = 10000000 };
-bool tc_os_exclude_others(const tc_file *file);
-void tc_os_share(const tc_file *file);
 
 #endif

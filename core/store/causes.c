@@ -14,9 +14,8 @@ typedef union {
 
 static tc_cause_cell *cell_at(const tc_store *store, uint32_t id, uint32_t step)
 {
-    static tc_cause_cell own[TC_CAUSES_LEAST];
-    uint64_t at = (uint64_t)id + step;
-    return store ? &store->causes[at % store->cause_count] : &own[at % TC_CAUSES_LEAST];
+    static tc_cause_cell own[TC_CAUSES];
+    return &(store ? store->header->causes : own)[(id + step) % TC_CAUSES];
 }
 
 /* Store files depend on this. */

@@ -12,7 +12,7 @@
 #ifndef TRIPCOIL_CONTROL_H
 #define TRIPCOIL_CONTROL_H
 
-#include "store/layout.h"
+#include "store/shared.h"
 #include "values/time.h"
 
 enum { TC_STEP_SHIFT = 5, TC_STEP_MAX = 255, TC_PAYLOAD_SHIFT = 13, TC_PAYLOAD_BITS = 51 };
@@ -78,6 +78,13 @@ static inline tc_reason tc_control_due(uint64_t control, double now)
     if (!tc_reason_has_deadline(reason) || tc_control_remaining(control, tc_time(now)) > 0)
         return reason;
     return reason == TC_REASON_FLEET_DISABLE ? TC_REASON_FLEET_CLOSE : TC_REASON_COOLDOWN;
+}
+
+/* A time as `closed_at` has it, where 0 is "never". */
+static inline uint64_t tc_closed_at(double now)
+{
+    uint64_t time = (uint64_t)tc_time(now);
+    return time ? time : UINT64_MAX;
 }
 
 /* The reason as a reader gives it, who makes no transition. */

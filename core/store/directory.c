@@ -1,276 +1,410 @@
-/* Names hash to buckets, each a list of slots. A name joins its bucket by one swap of the head,
- * which fails if any name has joined since the search, so a name has one slot.
+/* Each slot has an entry, and the entries are the whole index. From the top bit down:
  *
- * Holding a slot and reclaiming it meet at the use word of its entry, which is never the same
- * twice. A holder sets its bit and then swaps the word. A reclaimer reads the word, finds no bit
- * set, and then swaps it. So either the reclaimer sees the bit, or one of the two swaps fails.
+ *     40 bits  the serial number of its last use
+ *     20 bits  of the name's hash
+ *      4 bits  flags, and the kind
  *
- * The reclaimer holds the slot while it clears it. Nobody helps or waits: if it stops, others take
- * other slots, and if it dies, the slot is unheld and lists no name, and is the next to be taken.
+ * A search reads the entries from where the name hashes to, and a new name takes the first slot it
+ * can from there. So a name that is there is found soon, and one that is not costs a reading of
+ * them all. No entry depends on another, and one write adds or drops a name.
+ *
+ * Holding a slot and reusing it meet at the entry. A holder sets its byte and then swaps the entry
+ * for a later use. One who would reuse the slot reads the entry, finds no byte set, and then swaps
+ * it. So either that one sees the byte, or one of the two swaps fails.
  */
 #include "store/directory.h"
 
 #include "store/control.h"
-#include "store/format1.h"
-#include "store/list.h"
-#include "store/reclaim.h"
-#include "store/variants.h"
+#include "store/lock.h"
+#include "store/processes.h"
+#include "store/slot.h"
 #include "values/text.h"
 
+#include <stdlib.h>
 #include <string.h>
 
-static tc_list bucket_of(const tc_store *store, uint64_t hash)
+enum { KIND = 3, NAMED = 1 << 2, LEFT = 1 << 3, HASH_SHIFT = 4, USE_SHIFT = 24 };
+enum { NAME_BITS = ((1 << USE_SHIFT) - (1 << HASH_SHIFT)) | NAMED };
+
+/* How many slots are compared to choose one to reuse, and the most that a group's key looks at. */
+enum { SAMPLE = 64, KEY_REACH = 2048 };
+
+uint64_t tc_name_hash(const tc_store *store, const char *name, size_t length)
 {
-    return (tc_list){
-        &store->buckets[(hash >> 1) % ((uint64_t)store->capacity * TC_BUCKETS_PER_SLOT)],
-        (char *)&store->entries->link, sizeof(tc_entry), store->slot_count};
+    uint64_t hash = store->seed;
+    for (size_t i = 0; i < length; i++)
+        hash = tc_mix(hash ^ (unsigned char)name[i]) + 1;
+    return hash | 1;
 }
 
-static bool swap_use(const tc_store *store, uint32_t slot, uint64_t from, uint64_t flags)
+static uint64_t name_bits(uint64_t hash)
 {
-    uint64_t to = (atomic_fetch_add(&store->header->uses, 1) + 1) << TC_USE_SHIFT | flags;
-    return atomic_compare_exchange_strong(&tc_entry_at(store, slot)->use, &from, to);
+    return (hash & NAME_BITS) | NAMED;
 }
 
-/* Gives the use word of the slot that `pointer` was made for, or 0 if it has lost that name. */
-static uint64_t use_of(const tc_store *store, uint64_t pointer)
+static uint32_t home_of(const tc_store *store, uint64_t hash)
 {
-    const tc_entry *entry = tc_entry_at(store, tc_pointer_node(pointer));
-    uint64_t use = atomic_load(&entry->use);
-    return (use & TC_NAMED) && tc_link_is_of(atomic_load(&entry->link), pointer) ? use : 0;
+    return (uint32_t)((hash >> 32) % store->slot_count);
 }
 
-/* Marks the slot as used just now, and changes its flags. Fails if it has lost its name. */
-static bool touch(const tc_store *store, uint64_t pointer, uint64_t clear, uint64_t set)
+static uint32_t after(const tc_store *store, uint32_t slot)
 {
-    for (uint64_t use; (use = use_of(store, pointer));) {
-        if (swap_use(store, tc_pointer_node(pointer), use, (use & TC_USE_FLAGS & ~clear) | set))
+    return slot + 1 < store->slot_count ? slot + 1 : 0;
+}
+
+static uint64_t next_use(tc_store *store)
+{
+    return (atomic_fetch_add(&store->header->uses, 1) + 1) << USE_SHIFT;
+}
+
+/* Marks the slot as used just now, and changes its flags. Fails if it has no name. */
+static bool touch(tc_store *store, uint32_t slot, uint64_t clear, uint64_t set)
+{
+    uint64_t entry = atomic_load(&store->entries[slot]);
+    while (entry & NAMED) {
+        uint64_t used = next_use(store) | (entry % (1 << USE_SHIFT) & ~clear) | set;
+        if (atomic_compare_exchange_strong(&store->entries[slot], &entry, used))
             return true;
     }
     return false;
 }
 
-/* Returns a pointer to the name's slot, or 0. */
-static uint64_t look_up(const tc_store *store, const tc_name *name)
+static tc_kind kind_of(const tc_store *store, uint32_t slot)
 {
-    if (store->format == 1)
-        return tc_format1_look_up(store, name);
-    tc_list bucket = bucket_of(store, name->hash);
-    tc_walk walk = {.broken = true};
-    for (int walks = 0; walk.broken && walks < TC_WALKS_MAX; walks++) {
-        walk = (tc_walk){0};
-        for (uint32_t slot; (slot = tc_list_next(&bucket, &walk));) {
-            if (tc_slot_is_for(tc_slot_at(store, slot), name) && use_of(store, walk.at))
-                return walk.at;
-        }
-    }
-    return 0;
+    return (tc_kind)(atomic_load(&store->entries[slot]) & KIND);
 }
 
-static bool hold_named(tc_hold *hold, uint64_t pointer)
+static tc_reason reason_of(const tc_store *store, uint32_t slot)
 {
-    hold->pointer = pointer;
-    tc_hold_take(hold, tc_pointer_node(pointer));
-    if (!hold->taken || touch(hold->store, pointer, 0, 0))
+    return tc_control_shown(atomic_load(&store->slots[slot].shared.control),
+                            tc_slot_from_earlier_boot(store, slot), TC_NOW);
+}
+
+/* A name that was removed keeps its slot, since a worker may have a handle on it. */
+static bool is_listed(const tc_store *store, uint32_t slot)
+{
+    return (atomic_load(&store->entries[slot]) & NAMED) &&
+           tc_control_reason(atomic_load(&store->slots[slot].shared.control)) != TC_REASON_REMOVED;
+}
+
+bool tc_directory_current(const tc_store *store, uint32_t slot, const char *name, size_t length)
+{
+    return (atomic_load(&store->entries[slot]) & NAMED) &&
+           tc_name_is(&store->slots[slot].name, name, length);
+}
+
+/* ---- Holding a name ----------------------------------------------------------------------- */
+
+/* Needs tc_os_lock. The name is compared once the slot can no longer be reused. */
+static bool hold_slot(tc_hold *hold, uint32_t slot)
+{
+    tc_hold_take(hold, slot);
+    if ((hold->store->read_only || touch(hold->store, slot, 0, 0)) &&
+        tc_directory_current(hold->store, slot, hold->name, hold->length))
         return true;
     tc_hold_drop(hold);
     return false;
 }
 
-bool tc_directory_keep(tc_hold *hold)
+static bool hold_name(tc_hold *hold)
 {
-    hold->signature = NULL;
-    if (!hold_named(hold, hold->pointer))
-        return false;
-    tc_variants_sign_again(hold);
-    return true;
-}
-
-/* Holds a slot that is cleared for the name, but not yet in its bucket. Fails if there is no room.
- */
-static bool prepare(tc_hold *hold, const tc_name *name, tc_kind kind, bool wants_ring)
-{
-    tc_store *store = hold->store;
-    for (;;) {
-        tc_vacancy vacancy = tc_find_vacancy(store, kind, wants_ring);
-        if (!vacancy.slot)
-            return false;
-        tc_hold_take(hold, vacancy.slot);
-        if (swap_use(store, vacancy.slot, vacancy.use, 0))
-            break;
-        tc_hold_drop(hold);
-    }
-    tc_slot *slot = tc_slot_at(store, hold->slot);
-    tc_list old_bucket = bucket_of(store, atomic_load(&slot->hash));
-    tc_list_remove(&old_bucket, hold->slot);
-    tc_slot_clear(store, hold->slot);
-    atomic_store(&slot->hash, name->hash);
-    hold->pointer = tc_list_pointer(&old_bucket, hold->slot);
-    while (!swap_use(store, hold->slot, tc_entry_at(store, hold->slot)->use, TC_NAMED | kind)) {
-    }
-    return true;
-}
-
-static bool claim(tc_hold *hold, const tc_name *name, tc_kind kind, bool wants_ring)
-{
-    tc_store *store = hold->store;
-    tc_list bucket = bucket_of(store, name->hash);
-    for (bool full = false;;) {
-        uint64_t head = atomic_load(bucket.head), found = look_up(store, name);
-        if (found) {
-            if (hold->slot)
-                tc_hold_drop(hold);
-            if (hold_named(hold, found))
-                break;
-            full = false;
-        } else if (full) {
-            return false;
-        } else if (!hold->slot) {
-            full = !prepare(hold, name, kind, wants_ring);
-        } else if (tc_list_push(&bucket, hold->slot, head)) {
-            return true;
+    const tc_store *store = hold->store;
+    uint64_t hash = tc_name_hash(store, hold->name, hold->length);
+    uint32_t slot = home_of(store, hash);
+    bool held = false;
+    for (uint32_t left = store->slot_count; left > 0 && !held; left--, slot = after(store, slot)) {
+        if ((atomic_load(&store->entries[slot]) & NAME_BITS) == name_bits(hash)) {
+            tc_os_lock();
+            held = hold_slot(hold, slot);
+            tc_os_unlock();
         }
     }
-    /* A name is of the kind that made it, so a member's pickled copy does not keep it for good. */
-    if (!tc_slot_listed(store, hold->slot) ||
-        tc_use_kind(use_of(store, hold->pointer)) == TC_KIND_UNSURE)
-        touch(store, hold->pointer, TC_KIND_MASK | TC_LEFT, kind);
+    return held;
+}
+
+static bool join(tc_store *store, tc_error *error)
+{
+    tc_os_lock();
+    bool joined = store->read_only || tc_process_join(store, error);
+    tc_os_unlock();
+    return joined;
+}
+
+/* A command must work even if the store has no row for it, and then holds no more than a view. */
+bool tc_directory_find(tc_hold *hold, tc_error *error)
+{
+    join(hold->store, error);
+    if (hold_name(hold) && is_listed(hold->store, hold->slot))
+        return true;
+    tc_directory_let_go(hold);
+    char quoted[TC_QUOTED];
+    return tc_fail(error, TC_ERROR_MISSING, "store %s has no breaker named %s",
+                   hold->store->quoted_path,
+                   tc_quote(quoted, sizeof quoted, hold->name, hold->length));
+}
+
+void tc_directory_let_go(tc_hold *hold)
+{
+    tc_os_lock();
+    if (hold->slot != TC_NONE && (hold->bits & TC_SERVED))
+        touch(hold->store, hold->slot, 0, 0);
+    tc_hold_drop(hold);
+    tc_os_unlock();
+}
+
+/* The parent may let go at any moment, and another name then take the slot. */
+void tc_directory_after_fork(tc_store *store)
+{
+    tc_error unreported;
+    tc_process_leave(store, true);
+    bool asked = false, joined = false;
+    for (uint32_t slot = 0; slot < store->slot_count; slot++) {
+        tc_hold *hold = store->own_holds[slot];
+        if (!hold)
+            continue;
+        store->own_holds[slot] = NULL;
+        joined = asked ? joined : tc_process_join(store, &unreported);
+        asked = true;
+        for (tc_hold *next; hold; hold = next) {
+            next = hold->next;
+            hold->slot = TC_NONE;
+            if (joined)
+                hold_slot(hold, slot);
+        }
+    }
+}
+
+/* ---- Making a name ------------------------------------------------------------------------ */
+
+/* What reusing a slot would lose, least first. */
+typedef enum { NOTHING, COUNTS, PROBING, COOLDOWN, TOO_MUCH } loss;
+
+typedef struct {
+    uint32_t slot;
+    uint64_t entry;
+    loss loss;
+} vacancy;
+
+static loss loss_of(const tc_store *store, uint32_t slot)
+{
+    static const loss losses[TC_STATES] = {[TC_CLOSED] = COUNTS,
+                                           [TC_HALF_OPEN] = PROBING,
+                                           [TC_OPEN] = COOLDOWN,
+                                           [TC_FORCED_OPEN] = TOO_MUCH,
+                                           [TC_DISABLED] = TOO_MUCH};
+    if (!is_listed(store, slot))
+        return NOTHING;
+    return kind_of(store, slot) == TC_KIND_PLAIN ? TOO_MUCH
+                                                 : losses[tc_reason_state(reason_of(store, slot))];
+}
+
+/* The least loss, and then the longest idle, among the named slots that nobody holds. The loss is
+ * read after the holds, as the last holder may have forced the breaker open before it left. */
+static vacancy find_unused(tc_store *store, uint32_t slot, tc_kind kind)
+{
+    vacancy best = {TC_NONE, 0, TOO_MUCH};
+    uint32_t reach =
+        kind == TC_KIND_KEY && store->slot_count > KEY_REACH ? KEY_REACH : store->slot_count;
+    for (uint32_t seen = 0; seen < reach && (seen < SAMPLE || best.loss > COUNTS); seen++) {
+        uint64_t entry = atomic_load(&store->entries[slot]);
+        if ((entry & NAMED) && !tc_holders(store, slot, TC_HELD, 1)) {
+            loss its = loss_of(store, slot);
+            if (its < best.loss || (its == best.loss && entry < best.entry))
+                best = (vacancy){slot, entry, its};
+        }
+        slot = after(store, slot);
+    }
+    return best;
+}
+
+static vacancy find_free(const tc_store *store, uint32_t slot)
+{
+    for (uint32_t left = store->slot_count; left > 0; left--, slot = after(store, slot)) {
+        uint64_t entry = atomic_load(&store->entries[slot]);
+        if (!(entry & NAMED))
+            return (vacancy){slot, entry, NOTHING};
+    }
+    return (vacancy){TC_NONE, 0, TOO_MUCH};
+}
+
+static uint32_t count_named(const tc_store *store)
+{
+    uint32_t named = 0;
+    for (uint32_t slot = 0; slot < store->slot_count; slot++)
+        named += (atomic_load(&store->entries[slot]) & NAMED) != 0;
+    return named;
+}
+
+/* A few spare slots lie beyond the capacity. They stand in for names that were removed but are
+ * still held, and for groups' keys, whose number callers choose, and which therefore must not crowd
+ * out a breaker. */
+static bool may_use_spare(const tc_store *store, tc_kind kind)
+{
+    uint32_t rivals = 0;
+    for (uint32_t slot = 0; slot < store->slot_count; slot++)
+        rivals +=
+            (kind == TC_KIND_KEY || kind_of(store, slot) != TC_KIND_KEY) && is_listed(store, slot);
+    return rivals < store->capacity;
+}
+
+/* Gives a slot without a name, or TC_NONE. */
+static uint32_t make_room(tc_store *store, uint32_t home, tc_kind kind)
+{
+    vacancy found;
+    do {
+        bool full = count_named(store) >= store->capacity;
+        found = full ? find_unused(store, home, kind) : find_free(store, home);
+        if (found.slot == TC_NONE) {
+            found = find_free(store, home);
+            if (found.slot == TC_NONE || !may_use_spare(store, kind))
+                return TC_NONE;
+        }
+    } while (!atomic_compare_exchange_strong(&store->entries[found.slot], &found.entry, 0));
+    return found.slot;
+}
+
+/* Only what is not zero is written, so that the pages of cells that were never used stay clean. */
+static void clear_used(void *from, const void *to)
+{
+    for (tc_word *word = from; (const void *)word < to; word++) {
+        if (atomic_load(word))
+            atomic_store(word, 0);
+    }
+}
+
+/* Needs the store's lock. The entry is written last, so a death leaves the slot free. */
+static bool make_name(tc_hold *hold, const tc_settings *settings, tc_kind kind, tc_error *error)
+{
+    tc_store *store = hold->store;
+    uint64_t hash = tc_name_hash(store, hold->name, hold->length);
+    uint32_t slot = make_room(store, home_of(store, hash), kind);
+    char quoted[TC_QUOTED];
+    if (slot == TC_NONE)
+        return tc_fail(error, TC_ERROR_FULL,
+                       "store %s is full: its capacity of %u breakers leaves no room for %s; "
+                       "remove names that are no longer used, or use a new file with a larger "
+                       "capacity",
+                       store->quoted_path, store->capacity,
+                       tc_quote(quoted, sizeof quoted, hold->name, hold->length));
+    clear_used(&store->slots[slot], &store->slots[slot] + 1);
+    clear_used(&store->cells[slot], &store->cells[slot] + 1);
+    tc_name_write(&store->slots[slot].name, hold->name, hold->length);
+    tc_slot_save(store, slot, 0, settings);
+    tc_os_lock();
+    tc_hold_take(hold, slot);
+    tc_os_unlock();
+    atomic_store(&store->entries[slot], next_use(store) | name_bits(hash) | kind);
     return true;
 }
 
-bool tc_directory_claim(tc_hold *hold, const tc_name *name, const tc_settings *settings,
-                        tc_error *error)
+bool tc_directory_claim(tc_hold *hold, const tc_settings *settings, bool waits, tc_error *error)
 {
     tc_store *store = hold->store;
     tc_kind kind = settings->scope == TC_FOR_GROUP  ? TC_KIND_KEY
                    : settings->scope == TC_FOR_POOL ? TC_KIND_HOST
                                                     : TC_KIND_PLAIN;
-    if (store->format > 1) {
-        if (claim(hold, name, kind, settings->value[TC_WINDOW_CALLS] > TC_SMALL_WINDOW))
-            return true;
-    } else {
-        uint32_t slot = tc_format1_claim(store, name);
-        if (slot)
-            return hold_named(hold, slot);
-        if (tc_slots_used(store) < store->capacity)
-            return tc_fail(error, TC_ERROR_FORMAT, "store %s has a damaged index",
-                           store->quoted_path);
+    if (!join(store, error))
+        return false;
+    if (!hold_name(hold)) {
+        if (!tc_store_lock(store, waits, error))
+            return false;
+        bool held = hold_name(hold) || make_name(hold, settings, kind, error);
+        tc_store_unlock(store);
+        if (!held)
+            return false;
     }
-    char quoted[TC_QUOTED];
-    return tc_fail(
-        error, TC_ERROR_FULL,
-        "store %s is full: its capacity of %u breakers leaves no room for %s; %s, or use "
-        "a new file with a larger capacity",
-        store->quoted_path, store->capacity,
-        tc_quote(quoted, sizeof quoted, name->text, name->length),
-        store->format > 1 ? "remove names that are no longer used"
-                          : "upgrade it from format 1, which keeps every name");
+    /* A name is of the kind that made it, so a member's pickled copy does not keep it for good. */
+    if (!is_listed(store, hold->slot) || kind_of(store, hold->slot) == TC_KIND_UNSURE)
+        touch(store, hold->slot, KIND | LEFT, kind);
+    return true;
 }
 
-bool tc_directory_find(tc_hold *hold, const tc_name *name, tc_error *error)
+uint32_t tc_directory_add(tc_store *store, const char *name, size_t length, tc_kind kind, bool left,
+                          uint64_t use)
 {
-    for (uint64_t found; (found = look_up(hold->store, name));) {
-        if (!hold_named(hold, found))
-            continue;
-        if (tc_slot_listed(hold->store, hold->slot))
-            return true;
-        tc_hold_drop(hold);
-        break;
+    uint64_t hash = tc_name_hash(store, name, length);
+    uint32_t slot = find_free(store, home_of(store, hash)).slot;
+    if (slot != TC_NONE) {
+        tc_name_write(&store->slots[slot].name, name, length);
+        store->entries[slot] = use << USE_SHIFT | name_bits(hash) | (left ? LEFT : 0) | kind;
     }
-    char quoted[TC_QUOTED];
-    return tc_fail(error, TC_ERROR_MISSING, "store %s has no breaker named %s",
-                   hold->store->quoted_path,
-                   tc_quote(quoted, sizeof quoted, name->text, name->length));
+    return slot;
 }
 
-static bool removed(const tc_store *store, uint32_t slot)
+/* ---- Members ------------------------------------------------------------------------------ */
+
+bool tc_directory_unserved(tc_store *store, uint32_t slot)
 {
-    return tc_control_reason(tc_slot_at(store, slot)->shared.control) == TC_REASON_REMOVED;
+    return kind_of(store, slot) != TC_KIND_PLAIN && !tc_holders(store, slot, TC_SERVED, 1);
 }
 
-void tc_directory_let_go(tc_hold *hold)
+bool tc_directory_departed(tc_store *store, uint32_t slot)
 {
-    tc_store *store = hold->store;
-    uint32_t slot = hold->slot;
-    bool taken = hold->taken;
-    tc_variants_withdraw(hold);
-    if (taken && hold->level == TC_SERVED)
-        touch(store, hold->pointer, 0, 0);
-    tc_hold_drop(hold);
-    uint64_t use = taken && removed(store, slot) ? use_of(store, hold->pointer) : 0;
-    if (use && !tc_slot_held(store, slot, TC_HELD, NULL) && removed(store, slot))
-        swap_use(store, slot, use, 0);
-}
-
-bool tc_directory_current(const tc_hold *hold)
-{
-    return hold->store->format == 1 || use_of(hold->store, hold->pointer);
-}
-
-bool tc_directory_unserved(const tc_hold *hold)
-{
-    return hold->store->format > 1 &&
-           tc_use_kind(use_of(hold->store, hold->pointer)) != TC_KIND_PLAIN &&
-           !tc_slot_held(hold->store, hold->slot, TC_SERVED, NULL);
-}
-
-bool tc_directory_departed(const tc_hold *hold)
-{
-    uint64_t use = use_of(hold->store, hold->pointer);
-    bool left = use & TC_LEFT;
-    if (!left && tc_use_kind(use) != TC_KIND_KEY)
+    bool left = tc_directory_left(store, slot);
+    if (!left && kind_of(store, slot) != TC_KIND_KEY)
         return false;
     /* A server's master keeps the list that it started with, and never sends a probe. */
-    bool waits = tc_reason_state(tc_slot_reason(hold->store, hold->slot)) == TC_HALF_OPEN;
-    return (left && waits) || ((left || waits) && tc_directory_unserved(hold));
+    bool waits = tc_reason_state(reason_of(store, slot)) == TC_HALF_OPEN;
+    return (left && waits) || ((left || waits) && tc_directory_unserved(store, slot));
 }
 
-bool tc_directory_left(const tc_hold *hold)
+bool tc_directory_left(const tc_store *store, uint32_t slot)
 {
-    return use_of(hold->store, hold->pointer) & TC_LEFT;
+    return atomic_load(&store->entries[slot]) & LEFT;
 }
 
-void tc_directory_dismiss_hosts(tc_store *store, const char *pool, size_t length)
+void tc_directory_set_left(tc_store *store, uint32_t slot, bool left)
 {
-    tc_list entries = bucket_of(store, 0);
-    for (uint32_t slot = tc_slots_used(store); slot > 0; slot--) {
-        uint64_t pointer = tc_list_pointer(&entries, slot), use = use_of(store, pointer);
-        tc_kind kind = tc_use_kind(use);
-        char name[TC_NAME_MAX];
-        if ((kind == TC_KIND_HOST || kind == TC_KIND_UNSURE) && !(use & TC_LEFT) &&
-            tc_slot_name(tc_slot_at(store, slot), name) > length && name[length] == '[' &&
-            memcmp(name, pool, length) == 0)
-            touch(store, pointer, 0, TC_LEFT);
+    if (tc_directory_left(store, slot) != left)
+        touch(store, slot, LEFT, left ? LEFT : 0);
+}
+
+bool tc_directory_is_host(const tc_store *store, uint32_t slot)
+{
+    return kind_of(store, slot) >= TC_KIND_HOST;
+}
+
+/* ---- Listing ------------------------------------------------------------------------------ */
+
+/* A name that was torn by its replacement, or damaged, does not have its entry's hash. */
+size_t tc_directory_name(const tc_store *store, uint32_t slot, char out[TC_NAME_MAX])
+{
+    size_t length = is_listed(store, slot) ? tc_name_read(&store->slots[slot].name, out) : 0;
+    bool sound = length && tc_is_utf8(out, length) &&
+                 (atomic_load(&store->entries[slot]) & NAME_BITS) ==
+                     name_bits(tc_name_hash(store, out, length));
+    return sound ? length : 0;
+}
+
+static int by_text(const void *left, const void *right)
+{
+    const tc_name *a = left, *b = right;
+    int order = memcmp(a->text, b->text, a->length < b->length ? a->length : b->length);
+    return order ? order : (a->length > b->length) - (a->length < b->length);
+}
+
+size_t tc_names_sort(tc_name *names, size_t count)
+{
+    size_t kept = 0;
+    qsort(names, count, sizeof *names, by_text);
+    for (size_t i = 0; i < count; i++) {
+        if (!kept || by_text(&names[kept - 1], &names[i]) != 0)
+            names[kept++] = names[i];
     }
+    return kept;
 }
 
-void tc_directory_keep_host(const tc_hold *hold)
+/* A name may move to a later slot during the reading, and so be met twice. */
+tc_name *tc_store_names(const tc_store *store, size_t *count, tc_error *error)
 {
-    touch(hold->store, hold->pointer, TC_LEFT, 0);
-}
-
-void tc_directory_adopt(tc_store *store, uint32_t number)
-{
-    const tc_slot *slot = tc_slot_at(store, number);
-    char name[TC_NAME_MAX];
-    size_t length = tc_slot_name(slot, name);
-    bool like_a_member = length && name[length - 1] == ']' && memchr(name, '[', length);
-    tc_list bucket = bucket_of(store, atomic_load(&slot->hash));
-    tc_entry_at(store, number)->use = TC_NAMED | (like_a_member ? TC_KIND_UNSURE : TC_KIND_PLAIN);
-    tc_list_push(&bucket, number, atomic_load(bucket.head));
-}
-
-uint32_t tc_store_count(const tc_store *store)
-{
-    return tc_slots_used(store);
-}
-
-size_t tc_store_name(const tc_store *store, uint32_t index, char out[TC_NAME_MAX])
-{
-    if (index >= store->slot_count || !tc_slot_listed(store, index + 1))
-        return 0;
-    tc_name name = tc_name_in(store, out, tc_slot_name(tc_slot_at(store, index + 1), out));
-    bool sound =
-        tc_is_utf8(out, name.length) && tc_pointer_node(look_up(store, &name)) == index + 1;
-    return sound ? name.length : 0;
+    tc_name *names = tc_allocate((store->slot_count + 1) * sizeof *names, error);
+    if (!names)
+        return NULL;
+    size_t found = 0;
+    for (uint32_t slot = 0; slot < store->slot_count; slot++) {
+        names[found].length = tc_directory_name(store, slot, names[found].text);
+        found += names[found].length > 0;
+    }
+    *count = tc_names_sort(names, found);
+    return names;
 }

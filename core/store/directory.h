@@ -1,39 +1,57 @@
-/* Finding a name's slot, giving a new name one, and taking it back. */
+/* Which slot has which name, and which name gives way when the store is full. */
 #ifndef TRIPCOIL_DIRECTORY_H
 #define TRIPCOIL_DIRECTORY_H
 
 #include "store/holds.h"
-#include "store/slot.h"
 
-/* Both fill in a hold whose `store` and `level` are set. The first finds the name's slot or gives
- * it one, for a breaker with these settings. The second finds only a name that is listed. */
-bool tc_directory_claim(tc_hold *hold, const tc_name *name, const tc_settings *settings,
-                        tc_error *error);
-bool tc_directory_find(tc_hold *hold, const tc_name *name, tc_error *error);
+/* What made a name, which decides whether its slot may be reused. Store files keep the numbers. */
+typedef enum {
+    TC_KIND_PLAIN,
+    TC_KIND_KEY,   /* of a group */
+    TC_KIND_HOST,  /* of a pool */
+    TC_KIND_UNSURE /* imported from a format that did not say, and named like a member */
+} tc_kind;
 
-/* Takes a hold again in a forked child. Fails if the slot has gone to another name. */
-bool tc_directory_keep(tc_hold *hold);
+/* The same for a file's whole life, imports included. */
+uint64_t tc_name_hash(const tc_store *store, const char *name, size_t length);
 
-/* Drops a hold. A slot whose name was removed is freed, unless others hold it. */
+/* Holds the slot of the hold's name, if the store lists it. Never waits. */
+bool tc_directory_find(tc_hold *hold, tc_error *error);
+
+/* Holds the name's slot for a worker, making the name if there is none. Only that takes the store's
+ * lock. */
+bool tc_directory_claim(tc_hold *hold, const tc_settings *settings, bool waits, tc_error *error);
+
 void tc_directory_let_go(tc_hold *hold);
 
-/* Whether the slot is still the one that the hold found, which is in doubt only for a view. */
-bool tc_directory_current(const tc_hold *hold);
+/* In a forked child, holds again what the parent held. A hold that cannot be kept loses its slot.
+ */
+void tc_directory_after_fork(tc_store *store);
 
-/* Whether the slot is a member's that no living process serves. */
-bool tc_directory_unserved(const tc_hold *hold);
+/* For an import: gives a free slot that name, and returns it, or TC_NONE. */
+uint32_t tc_directory_add(tc_store *store, const char *name, size_t length, tc_kind kind, bool left,
+                          uint64_t use);
 
-/* Whether it is a host that has left its pool, or a key that waits for a probe from nobody. */
-bool tc_directory_departed(const tc_hold *hold);
+/* Writes the name that a slot lists and returns its length, or 0. */
+size_t tc_directory_name(const tc_store *store, uint32_t slot, char out[TC_NAME_MAX]);
 
-/* Whether it is a host that the last list of its pool left out. */
-bool tc_directory_left(const tc_hold *hold);
+/* Sorts names by their bytes, drops those that repeat, and returns how many are left. */
+size_t tc_names_sort(tc_name *names, size_t count);
 
-/* Notes that every host of the pool of this name has left it; and that one has not. */
-void tc_directory_dismiss_hosts(tc_store *store, const char *pool, size_t length);
-void tc_directory_keep_host(const tc_hold *hold);
+/* Whether the slot still has the name. Only a view's can lose it. */
+bool tc_directory_current(const tc_store *store, uint32_t slot, const char *name, size_t length);
 
-/* Enters a complete slot of format 1, for a process that has the file to itself. */
-void tc_directory_adopt(tc_store *store, uint32_t slot);
+/* Whether it is a member that no living process has in a group or a pool. */
+bool tc_directory_unserved(tc_store *store, uint32_t slot);
+
+/* Whether it is a member that will get no more calls. */
+bool tc_directory_departed(tc_store *store, uint32_t slot);
+
+/* Whether it is a host that its pool no longer lists. */
+bool tc_directory_left(const tc_store *store, uint32_t slot);
+void tc_directory_set_left(tc_store *store, uint32_t slot, bool left);
+
+/* Whether it is a pool's host, or may be one. */
+bool tc_directory_is_host(const tc_store *store, uint32_t slot);
 
 #endif

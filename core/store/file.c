@@ -6,32 +6,24 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { UNITS_PER_SLOT = 8, UNITS_LEAST = 512, SLOTS_LEAST = 32, SPARES_LEAST = 4 };
+enum {
+    SLOTS_LEAST = 32,
+    SPARES_LEAST = 4,
+    OVERRIDES_BYTES = 32768,
+    HOST_LISTS_LEAST = 32768,
+    HOST_LISTS_PER_SLOT = 384, /* a host with the longest name, and its share of a list's head */
+    OPEN_WAIT_MS = 10000
+};
 
 static const char magic[8] = {'t', 'r', 'i', 'p', 'c', 'o', 'i', 'l'};
 
-/* Reads differently on a machine with other sizes or the other byte order. */
-#define LAYOUT ((uint32_t)(sizeof(tc_slot) << 16 | sizeof(tc_unit) << 8 | sizeof(tc_header)))
+/* Reads differently on a machine with the other byte order. */
+#define LAYOUT UINT32_C(0x08c0c080)
 
-/* The parts of the file, in order. Format 1 ends with the arena. */
-enum {
-    HEADER,
-    FORMAT1_INDEX,
-    SLOTS,
-    ARENA,
-    ARENA_RESERVE,
-    SPARE_SLOTS,
-    EXTRAS,
-    ENTRIES,
-    BUCKETS,
-    LANE_BITS,
-    ROWS,
-    CAUSES,
-    PARTS
-};
+/* The parts of the file, in order. */
+enum { HEADER, ENTRIES, SLOTS, CELLS, HOLDS, FLIGHT, DOCUMENTS, PARTS = DOCUMENTS + TC_DOCUMENTS };
 
 typedef struct {
-    uint32_t spares, units, reserve, row_words, causes;
     size_t at[PARTS + 1];
 } file_plan;
 
@@ -40,41 +32,42 @@ static uint32_t larger(uint32_t a, uint32_t b)
     return a > b ? a : b;
 }
 
+uint32_t tc_slots_for(uint32_t capacity)
+{
+    return larger(capacity + larger(capacity / 32, SPARES_LEAST), SLOTS_LEAST);
+}
+
 static file_plan plan_for(uint32_t capacity)
 {
-    uint32_t slots = larger(capacity + larger(capacity / 32, SPARES_LEAST), SLOTS_LEAST);
-    file_plan plan = {.spares = slots - capacity,
-                      .units = larger(capacity * UNITS_PER_SLOT, UNITS_LEAST),
-                      .reserve = (1 + capacity / 256) * TC_LARGE_RING_UNITS,
-                      .row_words = (slots + 63) / 64,
-                      .causes = larger(capacity / 4, TC_CAUSES_LEAST)};
+    size_t slots = tc_slots_for(capacity);
     const size_t sizes[PARTS] = {
         [HEADER] = sizeof(tc_header),
-        [FORMAT1_INDEX] = sizeof(tc_half) * capacity * TC_FORMAT1_INDEX_PER_SLOT,
-        [SLOTS] = sizeof(tc_slot) * capacity,
-        [ARENA] = sizeof(tc_unit) * plan.units,
-        [ARENA_RESERVE] = sizeof(tc_unit) * plan.reserve,
-        [SPARE_SLOTS] = sizeof(tc_slot) * plan.spares,
-        [EXTRAS] = sizeof(tc_extra) * slots,
-        [ENTRIES] = sizeof(tc_entry) * slots,
-        [BUCKETS] = sizeof(tc_word) * capacity * TC_BUCKETS_PER_SLOT,
-        [LANE_BITS] = sizeof(tc_word) * ((plan.units + 63) / 64),
-        [ROWS] = sizeof(tc_word) * (1 + 2 * plan.row_words) * TC_ROWS,
-        [CAUSES] = sizeof(tc_cause_cell) * plan.causes,
+        [ENTRIES] = slots * sizeof(tc_word),
+        [SLOTS] = slots * sizeof(tc_slot),
+        [CELLS] = slots * sizeof(tc_slot_cells),
+        [HOLDS] = slots * TC_PROCESSES_MAX,
+        [FLIGHT] = slots * TC_PROCESSES_MAX * sizeof(tc_word),
+        [DOCUMENTS + TC_OVERRIDES] = (size_t)2 * OVERRIDES_BYTES,
+        [DOCUMENTS + TC_HOST_LISTS] = 2 * (HOST_LISTS_LEAST + slots * HOST_LISTS_PER_SLOT),
     };
+    file_plan plan = {{0}};
     for (int part = 0; part < PARTS; part++)
         plan.at[part + 1] = plan.at[part] + (sizes[part] + TC_LINE - 1) / TC_LINE * TC_LINE;
     return plan;
 }
 
-uint64_t tc_file_size(uint32_t capacity, unsigned format)
-{
-    return plan_for(capacity).at[format == 1 ? ARENA + 1 : PARTS];
-}
-
 static uint64_t checksum(const tc_preamble *preamble)
 {
     return tc_mix(tc_mix(preamble->capacity) ^ preamble->seed);
+}
+
+static tc_preamble preamble_for(uint32_t capacity, uint64_t seed)
+{
+    tc_preamble preamble = {
+        .version = TC_FORMAT, .layout = LAYOUT, .capacity = capacity, .seed = seed};
+    memcpy(preamble.magic, magic, sizeof magic);
+    preamble.checksum = checksum(&preamble);
+    return preamble;
 }
 
 bool tc_store_fail(const tc_store *store, const char *verb, tc_error *error)
@@ -98,12 +91,22 @@ static bool unfit(const tc_store *store, const char *why, tc_error *error)
     return tc_fail(error, TC_ERROR_FORMAT, "store %s %s", store->quoted_path, why);
 }
 
-static bool check(const tc_store *store, tc_preamble *preamble, tc_error *error)
+bool tc_file_has_size(const tc_store *store, uint64_t size, uint64_t expected, tc_error *error)
+{
+    return size == expected ||
+           tc_fail(error, TC_ERROR_FORMAT, "store %s is %s: it has %llu bytes, not %llu",
+                   store->quoted_path, size < expected ? "truncated" : "too long",
+                   (unsigned long long)size, (unsigned long long)expected);
+}
+
+static bool check(const tc_store *store, tc_preamble *preamble, uint64_t *file_size,
+                  tc_error *error)
 {
     uint64_t size;
     *preamble = (tc_preamble){0};
     if (!tc_os_read_start(&store->file, preamble, sizeof *preamble, &size))
         return tc_store_fail(store, "read", error);
+    *file_size = size;
     if (size == 0)
         return unfit(store, "is an empty file; remove it, and a new store will be made", error);
     if (memcmp(preamble->magic, magic, size < 8 ? (size_t)size : 8) != 0)
@@ -121,27 +124,23 @@ static bool check(const tc_store *store, tc_preamble *preamble, tc_error *error)
         preamble->checksum != checksum(preamble) || preamble->capacity < 1 ||
         preamble->capacity > TC_CAPACITY_MAX)
         return unfit(store, "has a damaged header", error);
-    /* An upgrade that was killed leaves a file of format 1 with the size of format 2. */
-    uint64_t expected = tc_file_size((uint32_t)preamble->capacity, preamble->version);
-    if (size != expected && size != tc_file_size((uint32_t)preamble->capacity, TC_FORMAT))
-        return tc_fail(error, TC_ERROR_FORMAT, "store %s is %s: it has %llu bytes, not %llu",
-                       store->quoted_path, size < expected ? "truncated" : "too long",
-                       (unsigned long long)size, (unsigned long long)expected);
-    return true;
+    return preamble->version < TC_FORMAT ||
+           tc_file_has_size(store, size, plan_for((uint32_t)preamble->capacity).at[PARTS], error);
 }
 
 bool tc_file_recheck(const tc_store *store, tc_error *error)
 {
     tc_preamble preamble;
+    uint64_t size;
     if (!tc_os_is_open(&store->file))
         return unfit(store,
                      "was open when this process closed its descriptor; open it only after "
                      "becoming a daemon",
                      error);
-    if (!check(store, &preamble, error))
+    if (!check(store, &preamble, &size, error))
         return false;
     return (preamble.seed == store->seed && preamble.capacity == store->capacity &&
-            preamble.version == store->format) ||
+            preamble.version == TC_FORMAT) ||
            unfit(store, "was overwritten while this process had it open", error);
 }
 
@@ -149,26 +148,22 @@ static bool create(const tc_store *store, const char *path, const tc_settings *s
                    int64_t group, tc_error *error)
 {
     uint32_t capacity = (uint32_t)settings->value[TC_CAPACITY];
-    tc_preamble preamble = {.version = TC_FORMAT, .layout = LAYOUT, .capacity = capacity};
-    memcpy(preamble.magic, magic, sizeof magic);
-    if (!tc_os_random(&preamble.seed))
+    uint64_t seed;
+    if (!tc_os_random(&seed))
         return tc_store_fail(store, "created", error);
-    preamble.checksum = checksum(&preamble);
-    tc_new_file contents = {&preamble, sizeof preamble, tc_file_size(capacity, TC_FORMAT),
+    tc_preamble preamble = preamble_for(capacity, seed);
+    tc_new_file contents = {&preamble, sizeof preamble, plan_for(capacity).at[PARTS],
                             (unsigned)settings->value[TC_MODE], group};
     bool in_group;
     return tc_os_create(path, &contents, &in_group) ||
            tc_store_fail(store, in_group ? "given to unix_group" : "created", error);
 }
 
-/* Waits while another process has the file to itself, as one does to upgrade it. */
+/* Waits while another program has the file to itself, as a virus scanner may. */
 static bool open_in_turn(tc_store *store, const char *path)
 {
-    for (int64_t deadline = 0; !tc_os_open(&store->file, path, !store->read_only);) {
-        if (errno != EAGAIN)
-            return false;
-        deadline = deadline ? deadline : tc_os_time(false) + TC_OS_EXCLUSIVE;
-        if (tc_os_time(false) >= deadline)
+    for (int waited = 0; !tc_os_open(&store->file, path, !store->read_only); waited++) {
+        if (errno != EAGAIN || waited == OPEN_WAIT_MS)
             return false;
         tc_os_sleep(1000);
     }
@@ -176,7 +171,7 @@ static bool open_in_turn(tc_store *store, const char *path)
 }
 
 bool tc_file_open(tc_store *store, const char *path, tc_access access, const tc_settings *settings,
-                  const char *unix_group, tc_error *error)
+                  const char *unix_group, unsigned *format, uint64_t *size, tc_error *error)
 {
     char quoted[80];
     int64_t group = -1;
@@ -204,62 +199,59 @@ bool tc_file_open(tc_store *store, const char *path, tc_access access, const tc_
             error);
 
     tc_preamble preamble;
-    if (!check(store, &preamble, error)) {
+    if (!check(store, &preamble, size, error)) {
         tc_os_close(&store->file);
         return false;
     }
-    store->format = preamble.version;
+    *format = preamble.version;
     store->capacity = (uint32_t)preamble.capacity;
+    store->slot_count = tc_slots_for(store->capacity);
+    store->size = plan_for(store->capacity).at[PARTS];
     store->seed = preamble.seed;
     return true;
 }
 
-bool tc_file_map(tc_store *store, tc_error *error)
+static void find_parts(tc_store *store, char *base)
 {
     file_plan plan = plan_for(store->capacity);
-    store->size = tc_file_size(store->capacity, store->format);
+    store->header = (tc_header *)base;
+    store->entries = (tc_word *)(base + plan.at[ENTRIES]);
+    store->slots = (tc_slot *)(base + plan.at[SLOTS]);
+    store->cells = (tc_slot_cells *)(base + plan.at[CELLS]);
+    store->holds = (_Atomic uint8_t *)(base + plan.at[HOLDS]);
+    store->flight = (tc_word *)(base + plan.at[FLIGHT]);
+    for (int kind = 0; kind < TC_DOCUMENTS; kind++) {
+        const size_t *at = &plan.at[DOCUMENTS + kind];
+        store->documents[kind].copies = (tc_word *)(base + at[0]);
+        store->documents[kind].words = (at[1] - at[0]) / 2 / sizeof(tc_word);
+    }
+}
+
+bool tc_file_map(tc_store *store, tc_error *error)
+{
     if (!store->read_only && !tc_os_reserve(&store->file))
         return tc_store_fail(store, "given its disk space", error);
-    char *base = tc_os_map(&store->file, store->size, !store->read_only), *rest = NULL;
+    char *base = tc_os_map(&store->file, store->size, !store->read_only);
     if (!base)
         return tc_store_fail(store, "mapped", error);
-    store->header = (tc_header *)base;
-    bool whole = store->format == TC_FORMAT;
-    if (!whole) {
-        store->stand_in = rest = tc_allocate(plan.at[PARTS] - store->size + TC_LINE, error);
-        if (!rest) {
-            tc_file_unmap(store);
-            return false;
-        }
-        rest += TC_LINE - (uintptr_t)rest % TC_LINE;
-    }
+    find_parts(store, base);
+    return true;
+}
 
-    void *part[PARTS];
-    for (int i = 0; i < PARTS; i++)
-        part[i] = whole || i <= ARENA ? base + plan.at[i] : rest + (plan.at[i] - store->size);
-    store->format1_index = part[FORMAT1_INDEX];
-    store->slots = part[SLOTS];
-    store->arena = (tc_arena){.units = part[ARENA],
-                              .used = &store->header->units_used,
-                              .count = plan.units + (whole ? plan.reserve : 0),
-                              .for_lanes = plan.units,
-                              .is_lane = part[LANE_BITS],
-                              .next_lane = &store->header->next_lane};
-    store->spare_slots = part[SPARE_SLOTS];
-    store->extras = part[EXTRAS];
-    store->entries = part[ENTRIES];
-    store->buckets = part[BUCKETS];
-    store->rows = part[ROWS];
-    store->causes = part[CAUSES];
-    store->cause_count = plan.causes;
-    store->slot_count = store->capacity + (whole ? plan.spares : 0);
-    store->row_words = plan.row_words;
+bool tc_file_blank(tc_store *store, tc_error *error)
+{
+    store->image = tc_allocate(store->size + TC_LINE, error);
+    if (!store->image)
+        return false;
+    find_parts(store, tc_line_in(store->image));
+    store->header->preamble = preamble_for(store->capacity, store->seed);
     return true;
 }
 
 void tc_file_unmap(tc_store *store)
 {
-    tc_os_unmap(store->header, store->size);
-    free(store->stand_in);
-    store->header = store->stand_in = NULL;
+    if (store->header && !store->image)
+        tc_os_unmap(store->header, store->size);
+    free(store->image);
+    store->header = store->image = NULL;
 }

@@ -1,48 +1,36 @@
 /* Which processes hold which slots. A slot is never reused while a living process holds it, so a
  * handle cannot meet another name's state, however long it pauses.
  *
- * Each process has a row in the file: its ticket, a bit for each slot that it has a handle on, and
- * a bit for each that it serves, having opened it with settings. A death voids the whole row. A
- * process without a row pins the slot instead, and if it is killed the pin lasts until a reboot.
+ * A process's row has a byte for each slot, with the bits of all its handles on that slot.
  */
 #ifndef TRIPCOIL_HOLDS_H
 #define TRIPCOIL_HOLDS_H
 
-#include "store/liveness.h"
+#include "store/store.h"
 
-typedef enum { TC_HELD, TC_SERVED } tc_hold_level;
+enum {
+    TC_HELD = 1 << 0,
+    TC_SERVED = 1 << 1, /* by a worker, which opened it with settings and still lists it */
+    TC_VARIANT = 1 << 4 /* and the bits above: those settings are that variant of the slot's */
+};
 
-/* One handle's hold. A view's, and any in format 1, only names its slot. */
+/* One handle's hold. A view's only names its slot. */
 typedef struct tc_hold {
     tc_store *store;
-    uint32_t slot;    /* or 0 */
-    uint64_t pointer; /* list.h: tells whether the slot has been reused */
-    tc_hold_level level;
-    bool taken, pinned;
-    uint32_t fingerprint; /* variants.h */
-    tc_word *signature;
-
-    /* Called in a forked child, if the parent let go and the slot was reused before it ran. */
-    void (*lost)(struct tc_hold *hold);
-    struct tc_hold *next, **link;
+    const char *name;
+    size_t length;
+    uint32_t slot; /* or TC_NONE */
+    uint8_t bits;
+    struct tc_hold *next;
 } tc_hold;
 
-/* Gets this process a ticket and a row, unless it has a ticket. Needs tc_os_lock. */
-bool tc_hold_join(tc_store *store);
-
-/* Says that this process holds the slot. That keeps it only once the caller has gone on to swap
- * the slot's entry: see directory.c. */
+/* These three need tc_os_lock. Taking a hold keeps the slot only once the caller has gone on to
+ * swap the slot's entry: see directory.c. */
 void tc_hold_take(tc_hold *hold, uint32_t slot);
 void tc_hold_drop(tc_hold *hold);
-void tc_hold_set_level(tc_hold *hold, tc_hold_level level);
+void tc_hold_change(tc_hold *hold, unsigned clear, unsigned set);
 
-/* Lists the hold in `store->holds`, until it is dropped. */
-void tc_hold_follow_forks(tc_hold *hold, void (*lost)(tc_hold *));
-
-/* Gives up the process's row; or in a child, forgets the parent's and leaves every hold untaken. */
-void tc_holds_leave(tc_store *store, bool in_child);
-
-/* Whether a living process has the slot at this level. */
-bool tc_slot_held(const tc_store *store, uint32_t slot, tc_hold_level level, tc_living *known);
+/* Counts, up to `enough`, the living processes that have any of these bits on the slot. */
+unsigned tc_holders(tc_store *store, uint32_t slot, unsigned bits, unsigned enough);
 
 #endif

@@ -18,7 +18,7 @@ uint64_t tc_liveness_join(tc_store *store)
     uint64_t ticket = tc_ticket(store);
     if (ticket)
         return ticket;
-    /* Each boot has tickets of its own, as a power cut may have saved lanes but not the counter. */
+    /* Each boot has tickets of its own, as a power cut may have saved rows but not the counter. */
     do
         ticket = (atomic_fetch_add(&store->header->tickets, 1) + store->boot) %
                  (UINT64_C(1) << TC_TICKET_BITS);
@@ -37,16 +37,10 @@ void tc_liveness_leave(tc_store *store)
         tc_os_life_lock_drop(&store->life_lock);
 }
 
-bool tc_alive(const tc_store *store, uint64_t ticket, tc_living *known)
+bool tc_alive(const tc_store *store, uint64_t ticket)
 {
-    uint64_t unkept = 0, *seen = known ? &known->alive[ticket % 64] : &unkept;
-    if (ticket == 0)
-        return false;
-    if (ticket != *seen && ticket != tc_ticket(store) &&
-        !(store && tc_os_life_locked(&store->file, byte_of(ticket), 1)))
-        return false;
-    *seen = ticket;
-    return true;
+    return ticket != 0 && (ticket == tc_ticket(store) ||
+                           (store && tc_os_life_locked(&store->file, byte_of(ticket), 1)));
 }
 
 bool tc_maybe_alive(const tc_store *store, uint16_t short_ticket)

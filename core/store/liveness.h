@@ -27,18 +27,14 @@ uint64_t tc_liveness_join(tc_store *store);
 /* Forgets the ticket: when the store closes, and in a forked child, whose parent keeps it. */
 void tc_liveness_leave(tc_store *store);
 
-/* Tickets that one search has found alive, since each question costs a system call. */
-typedef struct {
-    uint64_t alive[64];
-} tc_living;
-
-/* These answer true when in doubt. `known` may be NULL. */
-bool tc_alive(const tc_store *store, uint64_t ticket, tc_living *known);
+/* These answer true when in doubt. Each costs a system call. */
+bool tc_alive(const tc_store *store, uint64_t ticket);
 bool tc_maybe_alive(const tc_store *store, uint16_t short_ticket);
 bool tc_anyone_alive(const tc_store *store);
 
-/* Brackets a search for the dead. It is refused if searches would take over a twentieth of the
- * time, so that a flood of rejections stays cheap. `next` is when the next may begin. */
+/* Brackets a search that a call makes, for the dead or for room. It is refused if searches would
+ * take over a twentieth of the time, so that a flood of rejections stays cheap. `next` is when the
+ * next may begin. */
 bool tc_search_begin(const tc_store *store, const _Atomic int64_t *next, int64_t *began);
 void tc_search_end(const tc_store *store, _Atomic int64_t *next, int64_t began);
 

@@ -4,7 +4,8 @@
 
 #include "store/directory.h"
 #include "store/file.h"
-#include "store/upgrade.h"
+#include "store/import.h"
+#include "store/processes.h"
 #include "values/text.h"
 
 #include <stdlib.h>
@@ -15,14 +16,8 @@ static tc_store *registry; /* under tc_os_lock */
 static void start_child(void)
 {
     tc_forks++;
-    for (tc_store *store = registry; store; store = store->next) {
-        tc_holds_leave(store, true);
-        for (tc_hold *hold = store->holds, *next; hold; hold = next) {
-            next = hold->next;
-            if (!tc_directory_keep(hold))
-                hold->lost(hold);
-        }
-    }
+    for (tc_store *store = registry; store; store = store->next)
+        tc_directory_after_fork(store);
 }
 
 void tc_registry_init(void)
@@ -49,11 +44,10 @@ static tc_store *share(tc_file_id id, tc_store *fresh)
 
 static void destroy(tc_store *store)
 {
-    tc_holds_leave(store, false);
-    if (store->header)
-        tc_file_unmap(store);
+    tc_process_leave(store, false);
+    tc_file_unmap(store);
     tc_os_close(&store->file);
-    free(store->hold_counts);
+    free((void *)store->own_holds);
     free(store);
 }
 
@@ -63,25 +57,44 @@ static uint64_t boot_id(void)
     return tc_os_boot(id) ? tc_mix(tc_mix(tc_mix(tc_mix(id[0]) ^ id[1]) ^ id[2]) ^ id[3]) | 1 : 0;
 }
 
+/* Leaves the store with a file and its parts, or with neither. A file of an earlier format is
+ * replaced, and then opened again; a view reads it into memory instead. */
+static bool open_file(tc_store *store, const char *path, tc_access access,
+                      const tc_settings *settings, const char *unix_group, tc_error *error)
+{
+    unsigned format;
+    uint64_t size;
+    while (tc_file_open(store, path, access, settings, unix_group, &format, &size, error)) {
+        bool replaces = format < TC_FORMAT && access != TC_STORE_VIEW;
+        bool done = format == TC_FORMAT ? tc_file_map(store, error)
+                    : replaces ? tc_import_replace(store, path, access, format, size, error)
+                               : tc_import_read(store, format, size, error);
+        if (done && !replaces)
+            return true;
+        tc_file_unmap(store);
+        tc_os_close(&store->file);
+        if (!done)
+            break;
+    }
+    return false;
+}
+
 static tc_store *open_afresh(const char *path, tc_access access, const tc_settings *settings,
                              const char *unix_group, tc_error *error)
 {
-    bool may_upgrade = access == TC_STORE_CREATE || access == TC_STORE_UPGRADE;
     tc_store *store = tc_allocate(sizeof *store, error);
-    if (!store || !tc_file_open(store, path, access, settings, unix_group, error) ||
-        (may_upgrade && !tc_upgrade(store, path, error))) {
+    if (!store || !open_file(store, path, access, settings, unix_group, error)) {
         free(store);
         return NULL;
     }
-    if (tc_file_map(store, error))
-        store->hold_counts = tc_allocate(store->slot_count * sizeof *store->hold_counts, error);
-    if (!store->hold_counts) {
-        destroy(store);
-        return NULL;
-    }
+    store->row = TC_NONE;
     store->boot = boot_id();
     store->references = 1;
-    return store;
+    store->own_holds = (tc_hold **)tc_allocate(store->slot_count * sizeof(tc_hold *), error);
+    if (store->own_holds)
+        return store;
+    destroy(store);
+    return NULL;
 }
 
 tc_store *tc_store_open(const char *path, tc_access access, const tc_settings *settings,
@@ -139,13 +152,4 @@ uint32_t tc_store_capacity(const tc_store *store)
 uint64_t tc_store_id(const tc_store *store)
 {
     return tc_mix(tc_mix(store->seed ^ store->boot) ^ store->file.id.inode);
-}
-
-bool tc_store_upgraded(const tc_store *store, tc_error *error)
-{
-    return store->format == TC_FORMAT ||
-           tc_fail(error, TC_ERROR_FORMAT,
-                   "store %s is still in format 1, which has no room for this; it is upgraded when "
-                   "its owner opens it on Linux while no other process has it open",
-                   store->quoted_path);
 }

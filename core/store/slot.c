@@ -1,133 +1,198 @@
 #include "store/slot.h"
 
+#include "store/lock.h"
+
+#include <limits.h>
 #include <string.h>
 
-tc_name tc_name_in(const tc_store *store, const char *text, size_t length)
+size_t tc_name_read(const tc_stored_name *stored, char out[TC_NAME_MAX])
 {
-    uint64_t hash = store->seed;
-    for (size_t i = 0; i < length; i++)
-        hash = tc_mix(hash ^ (unsigned char)text[i]) + 1;
-    return (tc_name){text, length, hash | 1};
-}
-
-size_t tc_slot_name(const tc_slot *slot, char out[TC_NAME_MAX])
-{
-    size_t length = atomic_load(&slot->length);
+    uint64_t length = atomic_load(&stored->length);
     if (length > TC_NAME_MAX)
         return 0;
     for (size_t at = 0; at < length; at += 8) {
-        uint64_t word = atomic_load(&slot->name[at / 8]);
+        uint64_t word = atomic_load(&stored->words[at / 8]);
         memcpy(out + at, &word, length - at < 8 ? length - at : 8);
     }
     return length;
 }
 
-bool tc_slot_is_for(const tc_slot *slot, const tc_name *name)
+void tc_name_write(tc_stored_name *stored, const char *name, size_t length)
 {
-    if (atomic_load(&slot->hash) != name->hash)
-        return false;
-    char stored[TC_NAME_MAX];
-    size_t length = tc_slot_name(slot, stored);
-    return length == 0 || (length == name->length && memcmp(stored, name->text, length) == 0);
+    for (size_t at = 0; at < length; at += 8) {
+        uint64_t word = 0;
+        memcpy(&word, name + at, length - at < 8 ? length - at : 8);
+        atomic_store(&stored->words[at / 8], word);
+    }
+    atomic_store(&stored->length, length);
 }
 
-typedef union {
-    double value[TC_SAVED_SETTINGS];
-    uint64_t bits[TC_SAVED_SETTINGS];
-} settings_image;
-
-static tc_word *saved_value(const tc_store *store, uint32_t slot, uint32_t copy, int setting)
+bool tc_name_is(const tc_stored_name *stored, const char *name, size_t length)
 {
-    return setting < TC_FORMAT1_SETTINGS
-               ? &tc_slot_at(store, slot)->settings[copy].value[setting]
-               : &tc_extra_at(store, slot)->settings[copy][setting - TC_FORMAT1_SETTINGS];
+    char text[TC_NAME_MAX];
+    return tc_name_read(stored, text) == length && memcmp(text, name, length) == 0;
 }
 
-/* Of the settings that format 1 has, as workers of that release compute it. The others are written
- * before it, so they are whole in a copy whose writer died afterwards. */
-static uint64_t image_checksum(const settings_image *image)
+/* A plain copy of a tc_saved_settings, after its checksum. */
+typedef struct {
+    uint64_t scope, given, values[TC_SAVED_SETTINGS];
+} image;
+
+/* A pool's settings are saved from the end, which leaves room for more of a breaker's between. */
+static const tc_setting of_pools[] = {TC_MAX_EJECTED, TC_OUTLIER_STDEV, TC_OUTLIER_MIN_HOSTS,
+                                      TC_OUTLIER_MIN_CALLS};
+enum { OF_POOLS = sizeof of_pools / sizeof *of_pools };
+_Static_assert(TC_BREAKER_SETTINGS + OF_POOLS <= TC_SAVED_SETTINGS, "each has a place");
+
+/* The setting that is saved in a place, or TC_SETTINGS. */
+static tc_setting setting_at(int place)
 {
-    uint64_t sum = 1;
-    for (int i = 0; i < TC_FORMAT1_SETTINGS; i++)
-        sum = tc_mix(sum ^ image->bits[i]) + 1;
+    int from_end = TC_SAVED_SETTINGS - 1 - place;
+    if (place < TC_BREAKER_SETTINGS)
+        return (tc_setting)place;
+    return from_end < OF_POOLS ? of_pools[from_end] : TC_SETTINGS;
+}
+
+static image image_of(const tc_settings *settings)
+{
+    image made = {.scope = settings->scope};
+    for (int place = 0; place < TC_SAVED_SETTINGS; place++) {
+        tc_setting setting = setting_at(place);
+        if (setting != TC_SETTINGS && tc_given(settings, setting)) {
+            made.given |= UINT64_C(1) << place;
+            memcpy(&made.values[place], &settings->value[setting], sizeof(double));
+        }
+    }
+    return made;
+}
+
+static uint64_t checksum(const image *made)
+{
+    uint64_t sum = tc_mix(tc_mix(made->scope) ^ made->given);
+    for (int place = 0; place < TC_SAVED_SETTINGS; place++)
+        sum = tc_mix(sum ^ made->values[place]) + 1;
     return sum;
 }
 
-static bool read_image(const tc_store *store, uint32_t slot, uint32_t copy, settings_image *image)
+static bool read_image(const tc_saved_settings *saved, image *found)
 {
-    for (int i = 0; i < TC_SAVED_SETTINGS; i++)
-        image->bits[i] = atomic_load(saved_value(store, slot, copy, i));
-    return atomic_load(&tc_slot_at(store, slot)->settings[copy].checksum) == image_checksum(image);
+    found->scope = atomic_load(&saved->scope);
+    found->given = atomic_load(&saved->given);
+    for (int place = 0; place < TC_SAVED_SETTINGS; place++)
+        found->values[place] = atomic_load(&saved->values[place]);
+    return atomic_load(&saved->checksum) == checksum(found) &&
+           (found->scope == TC_FOR_BREAKER || found->scope == TC_FOR_GROUP ||
+            found->scope == TC_FOR_POOL);
 }
 
-/* Writes the spare copy and then points to it, so a death leaves the other whole. Writers that
- * race may tear the spare; each checks its work, and tries again. */
-static void save_settings(const tc_store *store, uint32_t number, const tc_settings *settings)
+void tc_slot_save(tc_store *store, uint32_t slot, unsigned variant, const tc_settings *settings)
 {
-    tc_slot *slot = tc_slot_at(store, number);
-    settings_image mine = {{0}}, found;
-    memcpy(mine.value, settings->value, TC_BREAKER_SETTINGS * sizeof(double));
-    for (int attempt = 0; attempt < 16; attempt++) {
-        uint32_t newest = atomic_load(&slot->newest) & 1;
-        if (read_image(store, number, newest, &found) &&
-            memcmp(found.bits, mine.bits, sizeof mine.bits) == 0)
-            return;
-        for (int i = 0; i < TC_SAVED_SETTINGS; i++)
-            atomic_store(saved_value(store, number, !newest, i), mine.bits[i]);
-        atomic_store(&slot->settings[!newest].checksum, image_checksum(&mine));
-        atomic_store(&slot->newest, !newest);
-    }
+    tc_saved_settings *saved = &store->slots[slot].variants[variant];
+    image made = image_of(settings);
+    atomic_store(&saved->scope, made.scope);
+    atomic_store(&saved->given, made.given);
+    for (int place = 0; place < TC_SAVED_SETTINGS; place++)
+        atomic_store(&saved->values[place], made.values[place]);
+    atomic_store(&saved->checksum, checksum(&made));
 }
 
-void tc_slot_publish(const tc_store *store, uint32_t number, const tc_name *name,
-                     const tc_settings *settings)
+static bool load(const tc_saved_settings *saved, tc_settings *settings)
 {
-    tc_slot *slot = tc_slot_at(store, number);
-    save_settings(store, number, settings);
-    if (atomic_load(&slot->length) == name->length)
-        return;
-    for (size_t at = 0; at < name->length; at += 8) {
-        uint64_t word = 0;
-        memcpy(&word, name->text + at, name->length - at < 8 ? name->length - at : 8);
-        atomic_store(&slot->name[at / 8], word);
-    }
-    atomic_store(&slot->length, (uint32_t)name->length);
-}
-
-static bool load_settings(const tc_store *store, uint32_t slot, uint32_t copy,
-                          tc_settings *settings)
-{
-    settings_image image;
+    image found;
     tc_error unreported;
-    if (!read_image(store, slot, copy, &image))
+    if (!read_image(saved, &found))
         return false;
-    tc_settings_init(settings, TC_FOR_BREAKER);
-    memcpy(settings->value, image.value, TC_BREAKER_SETTINGS * sizeof(double));
-    for (tc_setting i = 0; i < TC_BREAKER_SETTINGS; i++) {
-        if (!tc_setting_check(i, tc_setting_get(settings, i), &unreported))
+    tc_settings_init(settings, (tc_scope)found.scope);
+    for (int place = 0; place < TC_SAVED_SETTINGS; place++) {
+        double value;
+        memcpy(&value, &found.values[place], sizeof value);
+        if (setting_at(place) != TC_SETTINGS && (found.given >> place & 1) &&
+            !tc_settings_put(settings, setting_at(place), value))
             return false;
     }
-    return true;
+    return tc_settings_finish(settings, &unreported);
 }
 
-bool tc_slot_settings(const tc_store *store, uint32_t slot, tc_settings *settings)
+/* Variants are gone through from the newest. */
+static unsigned nth_variant(const tc_slot *slot, unsigned n)
 {
-    /* A copy is torn while it is written, so a read that meets a writer looks again. */
-    for (uint32_t attempt = 0; attempt < 16; attempt++) {
-        if (load_settings(store, slot, (tc_slot_at(store, slot)->newest + attempt) & 1, settings))
-            return true;
+    return (unsigned)((atomic_load(&slot->newest) + n) % TC_VARIANTS_MAX);
+}
+
+static unsigned find_variant(const tc_slot *slot, const tc_settings *settings)
+{
+    image wanted = image_of(settings), found;
+    for (unsigned variant = 0; variant < TC_VARIANTS_MAX; variant++) {
+        if (read_image(&slot->variants[variant], &found) &&
+            memcmp(&found, &wanted, sizeof found) == 0)
+            return variant;
     }
-    return false;
+    return TC_NONE;
 }
 
-void tc_slot_clear(const tc_store *store, uint32_t number)
+/* The newest is never replaced, so a writer that dies leaves the slot with whole settings. */
+static unsigned add_variant(const tc_hold *hold, const tc_settings *settings)
 {
-    tc_slot *slot = tc_slot_at(store, number);
-    tc_half *ring = &slot->shared.large_ring;
-    tc_unit *units = tc_arena_at(&store->arena, atomic_load(ring), TC_LARGE_RING_UNITS);
-    if (units)
-        tc_clear(units, units + TC_LARGE_RING_UNITS);
-    tc_clear(slot, ring);
-    tc_clear(&slot->shared.keeps_streak, slot + 1);
-    tc_clear(tc_extra_at(store, number), tc_extra_at(store, number) + 1);
+    const tc_slot *slot = &hold->store->slots[hold->slot];
+    unsigned variant = find_variant(slot, settings);
+    for (unsigned n = 1; variant == TC_NONE && n < TC_VARIANTS_MAX; n++) {
+        unsigned spare = nth_variant(slot, n);
+        if (!tc_holders(hold->store, hold->slot, TC_VARIANT << spare, 1)) {
+            tc_slot_save(hold->store, hold->slot, spare, settings);
+            variant = spare;
+        }
+    }
+    return variant;
+}
+
+void tc_slot_sign(tc_hold *hold, const tc_settings *settings, bool waits)
+{
+    tc_slot *slot = &hold->store->slots[hold->slot];
+    tc_error unreported;
+    unsigned variant = find_variant(slot, settings);
+    bool locked = variant == TC_NONE && tc_store_lock(hold->store, waits, &unreported);
+    if (locked)
+        variant = add_variant(hold, settings);
+    tc_os_lock();
+    tc_hold_change(hold, ~(TC_VARIANT - 1U), variant == TC_NONE ? 0 : TC_VARIANT << variant);
+    tc_os_unlock();
+    if (variant != TC_NONE)
+        atomic_store(&slot->newest, variant);
+    if (locked)
+        tc_store_unlock(hold->store);
+}
+
+size_t tc_slot_variants(tc_store *store, uint32_t number, tc_variant out[TC_VARIANTS_MAX])
+{
+    const tc_slot *slot = &store->slots[number];
+    size_t count = 0;
+    for (unsigned n = 0, newest = nth_variant(slot, 0); n < TC_VARIANTS_MAX; n++) {
+        unsigned variant = (newest + n) % TC_VARIANTS_MAX;
+        tc_variant found = {.processes =
+                                tc_holders(store, number, TC_VARIANT << variant, UINT_MAX)};
+        if (!found.processes || !load(&slot->variants[variant], &found.settings))
+            continue;
+        size_t at = count++;
+        for (; at > 0 && out[at - 1].processes < found.processes; at--)
+            out[at] = out[at - 1];
+        out[at] = found;
+    }
+    if (count)
+        return count;
+    out[0].processes = 0;
+    return load(&slot->variants[nth_variant(slot, 0)], &out[0].settings);
+}
+
+bool tc_slot_settings(tc_store *store, uint32_t number, tc_settings *settings)
+{
+    const tc_slot *slot = &store->slots[number];
+    unsigned newest = nth_variant(slot, 0);
+    if (tc_holders(store, number, TC_VARIANT << newest, 1) &&
+        load(&slot->variants[newest], settings))
+        return true;
+    tc_variant variants[TC_VARIANTS_MAX];
+    if (!tc_slot_variants(store, number, variants))
+        return false;
+    *settings = variants[0].settings;
+    return true;
 }

@@ -1,32 +1,30 @@
-/* A slot's name and saved settings. */
+/* What a slot has beside its breaker's state: the name, and the settings that workers gave it.
+ *
+ * Workers may disagree, as during a deploy. So a slot keeps a few variants of the settings, and
+ * each worker's hold says which it has. No call reads any of this.
+ */
 #ifndef TRIPCOIL_SLOT_H
 #define TRIPCOIL_SLOT_H
 
-#include "store/store.h"
+#include "store/holds.h"
 
-typedef struct {
-    const char *text;
-    size_t length;
-    uint64_t hash; /* 64 bits with the store's random seed, and never 0 */
-} tc_name;
+/* A name that is being replaced reads as any bytes. Returns the length. */
+size_t tc_name_read(const tc_stored_name *stored, char out[TC_NAME_MAX]);
+void tc_name_write(tc_stored_name *stored, const char *name, size_t length);
+bool tc_name_is(const tc_stored_name *stored, const char *name, size_t length);
 
-tc_name tc_name_in(const tc_store *store, const char *text, size_t length);
+/* Keeps the settings that were named as one of the slot's variants. Needs the store's lock. */
+void tc_slot_save(tc_store *store, uint32_t slot, unsigned variant, const tc_settings *settings);
 
-/* Returns the name's length, or 0 before the slot is complete. */
-size_t tc_slot_name(const tc_slot *slot, char out[TC_NAME_MAX]);
+/* Says that the hold's worker has these settings, which become the newest. They are only left out
+ * of the list if they are new, and the lock is not to be had or every variant is in use. */
+void tc_slot_sign(tc_hold *hold, const tc_settings *settings, bool waits);
 
-/* A slot is claimed by its hash, and whoever has that hash writes the same name into it, so nobody
- * waits for the first claimant. Two names that collide are told apart once one is written. */
-bool tc_slot_is_for(const tc_slot *slot, const tc_name *name);
+/* Lists the variants that living workers have, the most common first and then the newest. If there
+ * is no worker, gives the newest. Returns how many, which is 0 only in a damaged slot. */
+size_t tc_slot_variants(tc_store *store, uint32_t slot, tc_variant out[TC_VARIANTS_MAX]);
 
-/* Saves the newest settings, and completes the slot if it is new. */
-void tc_slot_publish(const tc_store *store, uint32_t slot, const tc_name *name,
-                     const tc_settings *settings);
-
-/* Fails if both copies are damaged. */
-bool tc_slot_settings(const tc_store *store, uint32_t slot, tc_settings *settings);
-
-/* Makes the slot a new breaker, for a caller that alone has it. Its large ring stays with it. */
-void tc_slot_clear(const tc_store *store, uint32_t slot);
+/* The newest variant, unless no worker has it and some have another. False in a damaged slot. */
+bool tc_slot_settings(tc_store *store, uint32_t slot, tc_settings *settings);
 
 #endif

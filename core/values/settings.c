@@ -1,4 +1,6 @@
 /* Every setting's name, range and default, and the messages that refuse one. */
+#include "values/settings.h"
+
 #include "values/text.h"
 
 #include <stdio.h>
@@ -10,6 +12,7 @@ enum {
     ANY_BREAKER = TC_FOR_BREAKER | TC_FOR_GROUP | TC_FOR_POOL,
     MAY_BE_OFF = 1 << 8,
     ABOVE_LEAST = 1 << 9, /* `least` itself is refused */
+    FIXED = 1 << 10,      /* only the fixed rules have it */
     OPTIONAL = ANY_BREAKER | MAY_BE_OFF,
     MILLION = 1000000,
     BILLION = 1000000000,
@@ -23,32 +26,35 @@ static const struct setting {
     double least, most, fallback;
     const char *expected; /* where the kind and the range do not say it */
 } table[TC_SETTINGS] = {
-    [TC_FAILURE_THRESHOLD] = {"failure_threshold", COUNT, OPTIONAL, 1, BILLION, 0, NULL},
-    [TC_FAILURE_RATE] = {"failure_rate", FRACTION, OPTIONAL | ABOVE_LEAST, 0, 1, 0.5, NULL},
-    [TC_MIN_CALLS] = {"min_calls", COUNT, OPTIONAL, 1, BILLION, 20, NULL},
-    [TC_WINDOW_CALLS] = {"window_calls", COUNT, OPTIONAL, 1, TC_WINDOW_CALLS_MAX, 100, NULL},
-    [TC_WINDOW] = {"window", SECONDS, OPTIONAL | ABOVE_LEAST, 0, TC_SECONDS_MAX, 0, NULL},
+    [TC_FAILURE_THRESHOLD] = {"failure_threshold", COUNT, OPTIONAL | FIXED, 1, BILLION, 0, NULL},
+    [TC_FAILURE_RATE] = {"failure_rate", FRACTION, OPTIONAL | FIXED | ABOVE_LEAST, 0, 1, 0.5, NULL},
+    [TC_MIN_CALLS] = {"min_calls", COUNT, OPTIONAL | FIXED, 1, BILLION, 20, NULL},
+    [TC_WINDOW_CALLS] = {"window_calls", COUNT, OPTIONAL | FIXED, 1, TC_WINDOW_CALLS_MAX, 100,
+                         NULL},
+    [TC_WINDOW] = {"window", SECONDS, OPTIONAL | FIXED | ABOVE_LEAST, 0, TC_SECONDS_MAX, 0, NULL},
     [TC_SLOW_CALL] = {"slow_call", SECONDS, OPTIONAL | ABOVE_LEAST, 0, TC_SECONDS_MAX, 0, NULL},
-    [TC_SLOW_RATE] = {"slow_rate", FRACTION, OPTIONAL | ABOVE_LEAST, 0, 1, 0.5, NULL},
-    [TC_STALL_THRESHOLD] = {"stall_threshold", COUNT, OPTIONAL, 1, MILLION, 0, NULL},
-    [TC_COOLDOWN] = {"cooldown", SECONDS, ANY_BREAKER | ABOVE_LEAST, 0, TC_SECONDS_MAX, 30, NULL},
-    [TC_COOLDOWN_FACTOR] = {"cooldown_factor", NUMBER, ANY_BREAKER, 1, MILLION, 1, NULL},
+    [TC_SLOW_RATE] = {"slow_rate", FRACTION, OPTIONAL | FIXED | ABOVE_LEAST, 0, 1, 0.5, NULL},
+    [TC_STALL_THRESHOLD] = {"stall_threshold", COUNT, OPTIONAL | FIXED, 1, MILLION, 0, NULL},
+    [TC_COOLDOWN] = {"cooldown", SECONDS, ANY_BREAKER | FIXED | ABOVE_LEAST, 0, TC_SECONDS_MAX, 30,
+                     NULL},
+    [TC_COOLDOWN_FACTOR] = {"cooldown_factor", NUMBER, ANY_BREAKER | FIXED, 1, MILLION, 1, NULL},
     [TC_COOLDOWN_MAX] = {"cooldown_max", SECONDS, ANY_BREAKER | ABOVE_LEAST, 0, TC_SECONDS_MAX, 300,
                          NULL},
-    [TC_JITTER] = {"jitter", FRACTION, OPTIONAL, 0, 1, 0, NULL},
-    [TC_PROBES] = {"probes", COUNT, ANY_BREAKER, 1, TC_PROBES_MAX, 1, NULL},
-    [TC_PROBE_TOLERANCE] = {"probe_tolerance", COUNT, ANY_BREAKER, 0, TC_PROBES_MAX - 1, 0, NULL},
-    [TC_PROBE_TIMEOUT] = {"probe_timeout", SECONDS, ANY_BREAKER | ABOVE_LEAST, 0, TC_SECONDS_MAX,
-                          60, NULL},
+    [TC_JITTER] = {"jitter", FRACTION, OPTIONAL | FIXED, 0, 1, 0, NULL},
+    [TC_PROBES] = {"probes", COUNT, ANY_BREAKER | FIXED, 1, TC_PROBES_MAX, 1, NULL},
+    [TC_PROBE_TOLERANCE] = {"probe_tolerance", COUNT, ANY_BREAKER | FIXED, 0, TC_PROBES_MAX - 1, 0,
+                            NULL},
+    [TC_PROBE_TIMEOUT] = {"probe_timeout", SECONDS, ANY_BREAKER | FIXED | ABOVE_LEAST, 0,
+                          TC_SECONDS_MAX, 60, NULL},
     [TC_MAX_CONCURRENT] = {"max_concurrent", COUNT, OPTIONAL, 1, MILLION, 0, NULL},
     [TC_SHADOW] = {"shadow", FLAG, OPTIONAL, 0, 1, 0, "true or false"},
     [TC_ADAPTIVE] = {"adaptive", FLAG, OPTIONAL, 0, 1, 0, "true or false"},
-    [TC_FAILURE_COUNT] = {"failure_count", COUNT, OPTIONAL, 1, BILLION, 0, NULL},
+    [TC_FAILURE_COUNT] = {"failure_count", COUNT, OPTIONAL | FIXED, 1, BILLION, 0, NULL},
     [TC_RAMP] = {"ramp", SECONDS, OPTIONAL | ABOVE_LEAST, 0, TC_SECONDS_MAX, 0, NULL},
     [TC_RETRY_BUDGET] = {"retry_budget", FRACTION, OPTIONAL | ABOVE_LEAST, 0, 1, 0, NULL},
     [TC_TIMED] = {"timed", FLAG, OPTIONAL, 0, 1, 0, "true or false"},
     [TC_MAX_SIZE] = {"max_size", COUNT, TC_FOR_GROUP, 1, BILLION, 1000, NULL},
-    [TC_MAX_EJECTED] = {"max_ejected", FRACTION, TC_FOR_POOL, 0, 1, 0.5, NULL},
+    [TC_MAX_EJECTED] = {"max_ejected", FRACTION, TC_FOR_POOL, 0, 1, 1, NULL},
     [TC_OUTLIER_STDEV] = {"outlier_stdev", NUMBER, TC_FOR_POOL | MAY_BE_OFF | ABOVE_LEAST, 0, 100,
                           0, NULL},
     [TC_OUTLIER_MIN_HOSTS] = {"outlier_min_hosts", COUNT, TC_FOR_POOL | MAY_BE_OFF, 2, TC_HOSTS_MAX,
@@ -76,6 +82,11 @@ static const struct setting {
 const char *tc_setting_name(tc_setting setting)
 {
     return table[setting].name;
+}
+
+bool tc_setting_is_fixed(tc_setting setting)
+{
+    return table[setting].flags & FIXED;
 }
 
 /* Whether a rule of the breaker's own reads the window. A rate does if there is a min_calls. */
@@ -271,217 +282,34 @@ bool tc_settings_set_policy(tc_settings *settings, const char *word, size_t leng
                   (tc_value){TC_VALUE_OBJECT, 0, shown ? shown : word}, error);
 }
 
-static bool given(const tc_settings *settings, tc_setting setting)
+bool tc_settings_put(tc_settings *settings, tc_setting setting, double number)
 {
-    return settings->given >> setting & 1;
-}
-
-static bool kept(const tc_settings *settings, tc_setting setting)
-{
-    return settings->kept >> setting & 1;
-}
-
-static bool by_default(const tc_settings *settings, tc_setting setting)
-{
-    return !given(settings, setting) && !kept(settings, setting);
-}
-
-/* Turns off a default that would have no effect, and refuses the user's own value. */
-static bool needs(tc_settings *settings, tc_setting setting, bool met, const char *why,
-                  tc_error *error)
-{
-    if (met)
-        return true;
-    if (given(settings, setting) && !kept(settings, setting) && settings->value[setting] != 0)
-        return tc_fail(error, TC_ERROR_VALUE, "%s=%.15g has no effect %s", table[setting].name,
-                       settings->value[setting], why);
-    settings->value[setting] = 0;
+    tc_error unreported;
+    if (!tc_setting_check(setting, tc_setting_value(setting, number), &unreported))
+        return false;
+    settings->given |= UINT64_C(1) << setting;
+    settings->value[setting] = number;
     return true;
 }
 
-static bool on_if(const tc_settings *settings, tc_setting setting, bool needed, const char *by,
-                  tc_error *error)
+double tc_setting_default(tc_setting setting, tc_scope scope)
 {
-    return !needed || settings->value[setting] != 0 ||
-           tc_fail(error, TC_ERROR_VALUE, "%s cannot be off: %s needs it", table[setting].name, by);
-}
-
-/* Lowers a default to `limit`, if that is on, and refuses the user's own value above it. */
-static bool at_most(tc_settings *settings, tc_setting setting, tc_setting limit, tc_error *error)
-{
-    double *value = settings->value;
-    if (value[limit] == 0 || value[setting] <= value[limit])
-        return true;
-    if (given(settings, setting))
-        return tc_fail(error, TC_ERROR_VALUE, "%s=%.15g must not be more than %s=%.15g",
-                       table[setting].name, value[setting], table[limit].name, value[limit]);
-    value[setting] = value[limit];
-    return true;
-}
-
-/* What an adaptive breaker works out for itself. Those that cannot be off keep their defaults. */
-static bool left_to_adaptive(const tc_settings *settings, tc_setting setting)
-{
-    return settings->value[TC_ADAPTIVE] != 0 &&
-           (setting <= TC_PROBE_TIMEOUT || setting == TC_FAILURE_COUNT) &&
-           setting != TC_COOLDOWN_MAX;
+    return table[setting].flags & scope ? table[setting].fallback : 0;
 }
 
 bool tc_setting_listed(const tc_settings *settings, tc_setting setting)
 {
-    return !left_to_adaptive(settings, setting) || (table[setting].flags & MAY_BE_OFF);
-}
-
-static bool finish_adaptive(tc_settings *settings, tc_error *error)
-{
-    for (tc_setting i = 0; i < TC_BREAKER_SETTINGS; i++) {
-        /* A pool's outlier rule reads the window. */
-        bool read =
-            (i == TC_WINDOW || i == TC_WINDOW_CALLS) && settings->value[TC_OUTLIER_STDEV] > 0;
-        if (left_to_adaptive(settings, i) && !read &&
-            (given(settings, i) || tc_setting_listed(settings, i)) &&
-            !needs(settings, i, false, "with adaptive, which works that out for itself", error))
-            return false;
-    }
-    return settings->value[TC_ADAPTIVE] == 0 ||
-           (needs(settings, TC_RAMP, false, "with adaptive, which comes back gradually by itself",
-                  error) &&
-            at_most(settings, TC_COOLDOWN, TC_COOLDOWN_MAX, error));
-}
-
-static bool finish_rules(tc_settings *settings, tc_error *error)
-{
-    double *value = settings->value;
-    if (by_default(settings, TC_FAILURE_RATE) &&
-        (value[TC_FAILURE_THRESHOLD] != 0 || value[TC_FAILURE_COUNT] != 0))
-        value[TC_FAILURE_RATE] = 0;
-    bool timed = value[TC_SLOW_CALL] != 0, outliers = value[TC_OUTLIER_STDEV] != 0;
-    return needs(settings, TC_SLOW_RATE, timed, "without slow_call", error) &&
-           needs(settings, TC_STALL_THRESHOLD, timed, "without slow_call", error) &&
-           at_most(settings, TC_STALL_THRESHOLD, TC_MAX_CONCURRENT, error) &&
-           needs(settings, TC_OUTLIER_MIN_HOSTS, outliers, "without outlier_stdev", error) &&
-           needs(settings, TC_OUTLIER_MIN_CALLS, outliers, "without outlier_stdev", error) &&
-           on_if(settings, TC_OUTLIER_MIN_HOSTS, outliers, "outlier_stdev", error) &&
-           on_if(settings, TC_OUTLIER_MIN_CALLS, outliers, "outlier_stdev", error);
-}
-
-static bool finish_window(tc_settings *settings, tc_error *error)
-{
-    static const char no_rate[] =
-        "without failure_rate or slow_rate (failure_threshold turns the default failure_rate off, "
-        "and so does failure_count)";
-    const double *value = settings->value;
-    bool rated = value[TC_FAILURE_RATE] != 0 || value[TC_SLOW_RATE] != 0;
-    bool read = rated || value[TC_OUTLIER_STDEV] != 0 || value[TC_FAILURE_COUNT] != 0;
-    bool counted = value[TC_WINDOW] == 0;
-    return needs(settings, TC_WINDOW_CALLS, counted, "with window: give one of the two", error) &&
-           needs(settings, TC_MIN_CALLS, rated, no_rate, error) &&
-           needs(settings, TC_WINDOW_CALLS, read, no_rate, error) &&
-           needs(settings, TC_WINDOW, read || value[TC_FAILURE_THRESHOLD] != 0, no_rate, error) &&
-           on_if(settings, TC_MIN_CALLS, rated, "a rate", error) &&
-           on_if(settings, TC_WINDOW_CALLS, read && counted,
-                 rated ? "without window, a rate" : "without window, the rule", error) &&
-           at_most(settings, TC_FAILURE_COUNT, TC_WINDOW_CALLS, error) &&
-           at_most(settings, TC_MIN_CALLS, TC_WINDOW_CALLS, error) &&
-           at_most(settings, TC_OUTLIER_MIN_CALLS, TC_WINDOW_CALLS, error);
-}
-
-static bool finish_recovery(tc_settings *settings, tc_error *error)
-{
-    double *value = settings->value;
-    if (!given(settings, TC_COOLDOWN_MAX) && value[TC_COOLDOWN_MAX] < value[TC_COOLDOWN])
-        value[TC_COOLDOWN_MAX] = value[TC_COOLDOWN];
-    if (value[TC_COOLDOWN_MAX] < value[TC_COOLDOWN])
-        return tc_fail(error, TC_ERROR_VALUE,
-                       "cooldown_max=%.15g must not be less than cooldown=%.15g",
-                       value[TC_COOLDOWN_MAX], value[TC_COOLDOWN]);
-    bool can_grow = value[TC_COOLDOWN_MAX] > value[TC_COOLDOWN];
-    if (settings->scope == TC_FOR_POOL && by_default(settings, TC_COOLDOWN_FACTOR) && can_grow)
-        value[TC_COOLDOWN_FACTOR] = 2;
-    if (kept(settings, TC_COOLDOWN_FACTOR) && !can_grow)
-        value[TC_COOLDOWN_FACTOR] = 1;
-    if (value[TC_COOLDOWN_FACTOR] > 1 && !can_grow)
-        return tc_fail(error, TC_ERROR_VALUE,
-                       "cooldown_factor=%.15g has no effect unless cooldown_max is more than "
-                       "cooldown=%.15g",
-                       value[TC_COOLDOWN_FACTOR], value[TC_COOLDOWN]);
-    if (value[TC_PROBE_TOLERANCE] >= value[TC_PROBES])
-        return tc_fail(error, TC_ERROR_VALUE, "probe_tolerance=%.0f must be less than probes=%.0f",
-                       value[TC_PROBE_TOLERANCE], value[TC_PROBES]);
-    return true;
-}
-
-bool tc_settings_finish(tc_settings *settings, tc_error *error)
-{
-    for (tc_setting i = 0; i < TC_SETTINGS; i++) {
-        if (by_default(settings, i) && (table[i].flags & settings->scope))
-            settings->value[i] = table[i].fallback;
-    }
-    if (settings->scope == TC_FOR_STORE)
-        return true;
-    if (settings->value[TC_CLOCK] != 0 && settings->value[TC_STORE] != 0)
-        return tc_fail(error, TC_ERROR_VALUE,
-                       "clock cannot be used with store: processes that share a breaker must share "
-                       "the host's clock");
-    if (!needs(settings, TC_SHARE_HOSTS, settings->value[TC_STORE] != 0, "without store", error))
-        return false;
-    return finish_adaptive(settings, error) && finish_rules(settings, error) &&
-           finish_window(settings, error) && finish_recovery(settings, error);
+    return settings->value[TC_ADAPTIVE] == 0 || !tc_setting_is_fixed(setting) ||
+           (table[setting].flags & MAY_BE_OFF);
 }
 
 bool tc_changes_check(const tc_settings *changes, tc_error *error)
 {
     for (tc_setting i = TC_BREAKER_SETTINGS; i < TC_SETTINGS; i++) {
-        if (given(changes, i))
+        if (tc_given(changes, i))
             return tc_fail(error, TC_ERROR_TYPE, "%s cannot be changed once a breaker is made",
                            table[i].name);
     }
-    return true;
-}
-
-/* These two go by values alone, which are all that a store keeps. So every process, and the command
- * line, makes the same of one change. */
-static bool carries_over(const tc_settings *old, const tc_settings *new, tc_setting setting)
-{
-    if (left_to_adaptive(old, setting) || left_to_adaptive(new, setting))
-        return false;
-    if (setting == TC_SLOW_RATE)
-        return old->value[TC_SLOW_CALL] != 0;
-    return old->value[setting] != 0 || (setting != TC_MIN_CALLS && setting != TC_WINDOW_CALLS);
-}
-
-/* Whether someone must have asked for the value, so that a conflict with it is refused. */
-static bool was_chosen(const tc_settings *old, tc_setting setting)
-{
-    double value = old->value[setting], fallback = table[setting].fallback;
-    if (setting == TC_COOLDOWN_MAX)
-        return value != fallback && (value < fallback || value != old->value[TC_COOLDOWN]);
-    if (setting == TC_MIN_CALLS || setting == TC_OUTLIER_MIN_CALLS)
-        return value != fallback && (value > fallback || value != old->value[TC_WINDOW_CALLS]);
-    return value != fallback;
-}
-
-bool tc_settings_change(tc_settings *settings, const tc_settings *changes, tc_error *error)
-{
-    tc_settings new = *settings;
-    new.given = changes->given;
-    for (tc_setting i = 0; i < TC_BREAKER_SETTINGS; i++) {
-        if (given(changes, i))
-            new.value[i] = changes->value[i];
-    }
-    for (tc_setting i = 0; i < TC_SETTINGS; i++) {
-        if (given(changes, i) || !carries_over(settings, &new, i))
-            continue;
-        new.kept |= UINT64_C(1) << i;
-        new.given |= (uint64_t)was_chosen(settings, i) << i;
-    }
-    /* Naming one kind of window gives up the other. */
-    if (given(changes, TC_WINDOW_CALLS) && new.value[TC_WINDOW_CALLS] != 0 && kept(&new, TC_WINDOW))
-        new.value[TC_WINDOW] = 0;
-    if (!tc_changes_check(changes, error) || !tc_settings_finish(&new, error))
-        return false;
-    new.kept = 0;
-    *settings = new;
     return true;
 }
 
@@ -493,7 +321,7 @@ bool tc_changes_equal(const tc_settings *a, const tc_settings *b)
 bool tc_settings_equal(const tc_settings *a, const tc_settings *b)
 {
     for (int i = 0; i < TC_SETTINGS; i++) {
-        if (table[i].kind != OBJECT && a->value[i] != b->value[i])
+        if ((table[i].kind != OBJECT || i == TC_POLICY) && a->value[i] != b->value[i])
             return false;
     }
     return true;

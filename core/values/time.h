@@ -11,6 +11,11 @@
 typedef int64_t tc_time_source(bool coarse);
 extern tc_time_source *_Atomic tc_process_clock;
 
+static inline bool tc_clock_is_real(void)
+{
+    return atomic_load(&tc_process_clock) == tc_os_time;
+}
+
 /* Clamped so that ten times any difference of two times still fits. */
 static inline int64_t tc_micros(double seconds)
 {

@@ -44,7 +44,7 @@ wheel_linker = $(if $(filter windows,$1),$(MINGW) -specs=$(CURDIR)/make/platform
 UNOPTIMISED := -O0 -fno-sanitize=undefined
 
 layers = $(if $(filter windows,$1),windows,posix $(if $(filter macos%,$1),macos,linux))
-core_sources = $(wildcard core/*/*.c core/breaker/*/*.c $(patsubst %,core/os/%/*.c,$(call layers,$1)))
+core_sources = $(wildcard core/*/*.c $(patsubst %,core/os/%/*.c,$(call layers,$1)))
 
 # ---- Emulators ----
 

@@ -217,9 +217,7 @@ static PyObject *breaker_history(Breaker *self, PyObject *Py_UNUSED(unused))
 {
     const Module *module = self->module;
     tc_history history;
-    tc_error error;
-    if (!tc_read_history(self->handle, &history, &error))
-        return error_from_core(module, &error);
+    tc_read_history(self->handle, &history);
     PyObject *list = PyList_New(0);
     for (size_t i = 0; list && i < history.count; i++) {
         const tc_history_entry *entry = &history.entries[i];

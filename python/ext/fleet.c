@@ -51,7 +51,7 @@ PyObject *fleet_judge(Breaker *self, PyObject *hosts)
         return NULL;
     tc_reason rule = tc_fleet_judge(self->handle, counts, (size_t)PyTuple_GET_SIZE(hosts));
     PyMem_Free(counts);
-    return Py_NewRef(rule == TC_REASON_CREATED ? Py_None : self->module->reasons[rule]);
+    return Py_NewRef(rule == TC_NO_RULE ? Py_None : self->module->reasons[rule]);
 }
 
 PyObject *fleet_may_trip(Breaker *self, PyObject *groups)
@@ -83,15 +83,15 @@ PyObject *fleet_order(Breaker *self, PyObject *args)
         [TC_ORDER_CLOSE] = "close",
     };
     const char *name;
-    double seconds = 0, now;
-    if (!PyArg_ParseTuple(args, "s|d:_fleet_order", &name, &seconds) ||
+    double seconds = 0, lasts = 0, now;
+    if (!PyArg_ParseTuple(args, "s|dd:_fleet_order", &name, &seconds, &lasts) ||
         clock_read(self->objects.clock, &now) < 0)
         return NULL;
     if (!(seconds >= 0 && seconds <= TC_SECONDS_MAX))
         return PyErr_Format(PyExc_ValueError, "seconds is out of range: %R", args);
     for (tc_order order = 0; order < Py_ARRAY_LENGTH(orders); order++) {
         if (strcmp(name, orders[order]) == 0) {
-            tc_result result = tc_fleet_order(self->handle, order, seconds, now);
+            tc_result result = tc_fleet_order(self->handle, order, seconds, lasts, now);
             return events_announce(self, result) < 0 ? NULL : PyBool_FromLong(result & TC_CHANGED);
         }
     }

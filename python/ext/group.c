@@ -53,12 +53,9 @@ static PyObject *member_new(PyObject *owner, PyObject *args)
     Py_ssize_t length;
     if (!PyArg_ParseTuple(args, "O&s#", to_parent, &parent, &key, &length))
         return NULL;
-    bool is_private;
     tc_error error;
-    tc_breaker *handle =
-        tc_member_new_or_private(&parent, key, (size_t)length, &is_private, &error);
-    PyObject *capsule = breaker_capsule(PyModule_GetState(owner), handle, &error);
-    return capsule ? Py_BuildValue("Nz", capsule, is_private ? error.message : NULL) : NULL;
+    tc_breaker *handle = tc_member_new(&parent, key, (size_t)length, &error);
+    return breaker_capsule(PyModule_GetState(owner), handle, &error);
 }
 
 static PyObject *group_use(PyObject *Py_UNUSED(owner), PyObject *const *args, Py_ssize_t count)

@@ -22,8 +22,8 @@ static const struct {
 } constants[] = {
     {"FOR_BREAKER", TC_FOR_BREAKER},   {"FOR_GROUP", TC_FOR_GROUP},
     {"FOR_POOL", TC_FOR_POOL},         {"FOR_STORE", TC_FOR_STORE},
-    {"STORE_CREATE", TC_STORE_CREATE}, {"STORE_UPGRADE", TC_STORE_UPGRADE},
-    {"STORE_ATTACH", TC_STORE_ATTACH}, {"STORE_VIEW", TC_STORE_VIEW},
+    {"STORE_CREATE", TC_STORE_CREATE}, {"STORE_ATTACH", TC_STORE_ATTACH},
+    {"STORE_VIEW", TC_STORE_VIEW},
 };
 
 static const char *const hook_names[HOOKS] = {

@@ -60,20 +60,26 @@ PyObject *settings_stamp(Breaker *self, void *Py_UNUSED(closure))
 PyObject *overrides_of_breaker(Breaker *self, PyObject *Py_UNUSED(unused))
 {
     tc_settings changes;
-    tc_breaker_overrides(self->handle, &changes);
+    tc_error error;
+    if (!tc_breaker_overrides(self->handle, &changes, &error))
+        return error_from_core(self->module, &error);
     return changes_as_dict(&changes);
 }
 
 PyObject *settings_variants(Breaker *self, PyObject *Py_UNUSED(unused))
 {
     tc_variant variants[TC_VARIANTS_MAX];
+    tc_settings changes, in_force;
+    tc_error conflict;
+    if (!tc_breaker_overrides(self->handle, &changes, &conflict))
+        return error_from_core(self->module, &conflict);
     size_t count = tc_breaker_variants(self->handle, variants);
     PyObject *list = PyList_New(0);
     for (size_t i = 0; list && i < count; i++) {
-        tc_error conflict;
-        bool applied = tc_breaker_apply_overrides(self->handle, &variants[i].settings, &conflict);
-        PyObject *settings = settings_as_dict(&variants[i].settings);
-        list = list_with(list, Py_BuildValue("NIz", settings, variants[i].handles,
+        bool applied =
+            tc_settings_resolve(&in_force, &variants[i].settings, &changes, NULL, &conflict);
+        PyObject *settings = settings_as_dict(&in_force);
+        list = list_with(list, Py_BuildValue("NIz", settings, variants[i].processes,
                                              applied ? NULL : conflict.message));
     }
     return list;

@@ -108,9 +108,8 @@ static PyObject *pool_pick(PyObject *owner, PyObject *const *args, Py_ssize_t co
     tc_result result;
     do {
         size_t host = 0;
-        result = key ? tc_pool_pick_by_key(pool, key, (size_t)length, (const bool *)tried, &host,
-                                           &call.permit, now)
-                     : tc_pool_pick(pool, (const bool *)tried, &host, &call.permit, now);
+        result =
+            tc_pool_pick(pool, key, (size_t)length, (const bool *)tried, &host, &call.permit, now);
         if (host == TC_NO_HOST)
             Py_RETURN_NONE;
         breaker = member(owner, members, host);

@@ -19,9 +19,9 @@ static PyObject *store_open(PyObject *owner, PyObject *args)
     PyObject *capsule = store_capsule(PyModule_GetState(owner), store, &error);
     if (!capsule)
         return NULL;
-    return Py_BuildValue("NNKIN", capsule, PyLong_FromVoidPtr(store),
-                         (unsigned long long)tc_store_id(store), (unsigned)tc_store_capacity(store),
-                         PyBool_FromLong(tc_store_upgraded(store, &error)));
+    return Py_BuildValue("NNKI", capsule, PyLong_FromVoidPtr(store),
+                         (unsigned long long)tc_store_id(store),
+                         (unsigned)tc_store_capacity(store));
 }
 
 static PyObject *store_get(PyObject *owner, PyObject *args)
@@ -49,20 +49,33 @@ static PyObject *store_remove(PyObject *owner, PyObject *args)
     Py_RETURN_NONE;
 }
 
-static PyObject *store_names(PyObject *Py_UNUSED(owner), PyObject *capsule)
+static PyObject *list_names(PyObject *owner, PyObject *capsule,
+                            tc_name *(*list)(const tc_store *, size_t *, tc_error *))
 {
     tc_store *store;
     if (!to_store(capsule, &store))
         return NULL;
+    size_t count;
+    tc_error error;
+    tc_name *found = list(store, &count, &error);
+    if (!found)
+        return error_from_core(PyModule_GetState(owner), &error);
     PyObject *names = PyList_New(0);
-    uint32_t count = tc_store_count(store);
-    for (uint32_t i = 0; names && i < count; i++) {
-        char text[TC_NAME_MAX];
-        size_t length = tc_store_name(store, i, text);
-        if (length)
-            names = list_with(names, PyUnicode_DecodeUTF8(text, (Py_ssize_t)length, "replace"));
-    }
+    for (size_t i = 0; names && i < count; i++)
+        names = list_with(names,
+                          PyUnicode_FromStringAndSize(found[i].text, (Py_ssize_t)found[i].length));
+    free(found);
     return names;
+}
+
+static PyObject *store_names(PyObject *owner, PyObject *capsule)
+{
+    return list_names(owner, capsule, tc_store_names);
+}
+
+static PyObject *store_unshared(PyObject *owner, PyObject *capsule)
+{
+    return list_names(owner, capsule, tc_store_unshared);
 }
 
 PyMethodDef store_functions[] = {
@@ -70,6 +83,7 @@ PyMethodDef store_functions[] = {
     {"store_get", store_get, METH_VARARGS, NULL},
     {"store_remove", store_remove, METH_VARARGS, NULL},
     {"store_names", store_names, METH_O, NULL},
+    {"store_unshared", store_unshared, METH_O, NULL},
     {"store_override", overrides_set, METH_VARARGS, NULL},
     {"store_overrides", overrides_of_store, METH_O, NULL},
     {0},

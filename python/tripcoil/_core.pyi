@@ -44,7 +44,6 @@ FOR_POOL: int
 FOR_STORE: int
 
 STORE_CREATE: int
-STORE_UPGRADE: int
 STORE_ATTACH: int
 STORE_VIEW: int
 
@@ -71,11 +70,12 @@ def breaker_wrap(
 ) -> _B: ...
 def store_open(
     path: bytes, access: int, settings: _Settings = ..., unix_group: bytes = ..., /
-) -> tuple[_Store, int, int, int, bool]:
-    """Also gives its address, id and capacity, and whether it has been upgraded."""
+) -> tuple[_Store, int, int, int]:
+    """Also gives its address, id and capacity."""
 
 def store_get(store: _Store, name: str, /) -> _Handle: ...
 def store_remove(store: _Store, name: str, /) -> None: ...
+def store_unshared(store: _Store, /) -> list[str]: ...
 def store_names(store: _Store, /) -> list[str]: ...
 def store_overrides(store: _Store, /) -> list[tuple[str, bool, dict[str, Any]]]: ...
 def store_override(
@@ -86,9 +86,7 @@ def store_override(
     from_fleet: bool,
     /,
 ) -> None: ...
-def member_new(parent: _Named, key: str, /) -> tuple[_Handle, str | None]:
-    """If the store refused the key, the handle is private, and the text says why."""
-
+def member_new(parent: _Named, key: str, /) -> _Handle: ...
 def group_new(settings: _Settings, /) -> _Group: ...
 def group_use(group: _Group, place: int, /) -> bool:
     """Note a lookup. False if the member's name was removed from the store."""
@@ -234,6 +232,7 @@ class BreakerBase(_Block):
         self,
         order: Literal["open", "force_open", "disable", "close"],
         seconds: float = 0,
+        lasts: float = 0,
         /,
     ) -> bool:
         """Whether it made a transition, which it has announced."""
@@ -277,6 +276,8 @@ class Permit(_Block):
     def _cancel(self) -> None:
         """A verdict: nothing, or a failure if the call has run past slow_call."""
 
+    def _open_ended(self) -> None:
+        """The call is meant to wait, as a long poll is: its time counts for nothing."""
     def _answered(self) -> None:
         """The call goes on, but is timed to here and can no longer stall."""
 

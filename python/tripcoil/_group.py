@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Unpack
 
 from tripcoil import _core
 from tripcoil._breaker import Breaker, wrap
-from tripcoil._events import StateEvent, logger
+from tripcoil._events import StateEvent
 from tripcoil._forks import register_at_fork
 from tripcoil._members import Members, check_text
 from tripcoil._stats import State
@@ -45,7 +45,6 @@ class Group(Members):
         self._key_at: dict[int, str] = {}
         # This says which breaker a key has, even one that was dropped but is still in use.
         self._alive: weakref.WeakValueDictionary[str, Breaker] = weakref.WeakValueDictionary()
-        self._warned = threading.Lock()  # taken once, never waited for
 
         notice = weakref.WeakMethod(self._notice)
         self.on("state", lambda event: (method := notice()) and method(event))
@@ -65,34 +64,21 @@ class Group(Members):
 
     def _add(self, key: str) -> Breaker:
         check_text("key", key)
-        size = len(self._held)
-        member, refusal = self._find(key), None
+        member = self._find(key)
         if member is None:
-            member, refusal = self._make(key)
+            member = self._make(key)
         self._keep(member)
-        if refusal and len(self._held) == size:
-            # The member that it dropped may have had the store's last room.
-            member, refusal = self._make(key, instead_of=member)
-            self._keep(member)
-        if refusal and self._warned.acquire(blocking=False):
-            logger().warning(
-                "group %s keeps new keys private to this process: %s",
-                _core.quote(self.name),
-                refusal,
-            )
         return member
 
-    def _make(self, key: str, instead_of: Breaker | None = None) -> tuple[Breaker, str | None]:
-        """The key's breaker, and why the store did not take a new one."""
+    def _make(self, key: str) -> Breaker:
         settings = self._settings
-        handle, refusal = _core.member_new(settings.for_core, key)
-        store = None if refusal else settings.store
-        made = wrap(handle, settings.objects, store, key, self._listeners)
+        handle = _core.member_new(settings.for_core, key)
+        made = wrap(handle, settings.objects, settings.store, key, self._listeners)
         with _naming:
             member = self._find(key)
-            if member is None or (member is instead_of and not refusal):
+            if member is None:
                 member = self._alive[key] = made
-        return member, refusal
+        return member
 
     def _keep(self, member: Breaker) -> None:
         """Give a member a place. If a signal or a fork cuts this short, the group stays bounded."""

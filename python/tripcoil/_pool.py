@@ -99,7 +99,7 @@ class Pool(Members):
 
     It takes every setting of `Breaker`, for its hosts, and these. Defaults are in brackets.
         policy: "round_robin", by weight; or "least_busy", by calls in flight ["round_robin"]
-        max_ejected: the share of hosts that may be ejected, unless forced open [0.5]
+        max_ejected: the share of hosts that may be ejected, unless forced open [all]
         share_hosts: `set_hosts` reaches every worker of the store [False]
         outlier_stdev: eject a host whose success rate is this many deviations below the mean
         outlier_min_hosts: closed hosts with enough calls that this rule needs [5]
@@ -113,10 +113,11 @@ class Pool(Members):
         self,
         name: str,
         hosts: Iterable[str | Host],
-        max_ejected: float = 0.5,
+        max_ejected: float | None = None,
         **settings: Unpack[PoolSettings],
     ) -> None:
-        super().__init__(name, _core.FOR_POOL, {"max_ejected": max_ejected, **settings})
+        cap = {} if max_ejected is None else {"max_ejected": max_ejected}
+        super().__init__(name, _core.FOR_POOL, cap | settings)
         self._hosts = Hosts(self, _core.pool_new(self._settings.for_core, _read_hosts(hosts)))
 
     @property

@@ -75,6 +75,10 @@ class Stats(Record):
     """The fraction of calls that an adaptive breaker has seen fail outside outages."""
     overridden: int | None = None
     """How many settings `tripcoil set` overrides, if any."""
+    overrides_ignored: int | None = None
+    """How many of those are not in force, as they do not fit the other settings, if any."""
+    unshared: int | None = None
+    """1 while its store has no room for it, and so it protects this process alone."""
     last_error: str | None = None
     """The class of the last failure's error, or its status code. Never a message."""
     state_age: float | None = None

@@ -28,7 +28,6 @@ class Store:
     _address: int  # of the core's store, of which a process has one for each file
     _id: int
     _capacity: int
-    _upgraded: bool
     _path: str
     _options: dict[str, Any] | None = None  # for a store that may create its file
 
@@ -52,7 +51,7 @@ class Store:
     def _open(cls, path: Path, access: int, *creation: Any) -> Self:
         self = super().__new__(cls)
         opened = _core.store_open(os.fsencode(path), access, *creation)
-        self._native, self._address, self._id, self._capacity, self._upgraded = opened
+        self._native, self._address, self._id, self._capacity = opened
         self._path = os.path.abspath(os.fsdecode(path))
         _live.track_store(self)
         return self
@@ -61,11 +60,6 @@ class Store:
     def _attach(cls, path: Path) -> Self:
         """Open an existing file, and never create one."""
         return cls._open(path, _core.STORE_ATTACH)
-
-    @classmethod
-    def _upgrade(cls, path: Path) -> Self:
-        """Open an existing file, and upgrade it from format 1 if nothing else has it open."""
-        return cls._open(path, _core.STORE_UPGRADE)
 
     @classmethod
     def _view(cls, path: Path) -> Self:
@@ -87,7 +81,11 @@ class Store:
 
     def names(self) -> list[str]:
         """Return the names of the breakers in the file, sorted."""
-        return sorted(_core.store_names(self._native))
+        return _core.store_names(self._native)
+
+    def _unshared(self) -> list[str]:
+        """Some of the names that workers keep to themselves, as the file has no room for them."""
+        return _core.store_unshared(self._native)
 
     def _overrides(self) -> list[tuple[str, bool, dict[str, Any]]]:
         """For each: the name, whether it came from the fleet, and its changes."""

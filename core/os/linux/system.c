@@ -3,7 +3,6 @@
 #include "os/posix/posix.h"
 
 #include <errno.h>
-#include <signal.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -38,17 +37,4 @@ bool tc_posix_fill_holes(int fd, off_t size, off_t missing)
 {
     (void)missing;
     return fallocate(fd, 0, 0, size) == 0 || errno == EOPNOTSUPP;
-}
-
-/* A write lease, which only the file's owner or root may take. The kernel signals each attempt to
- * open the file meanwhile. SIGIO would kill this process, and SIGURG is ignored by default. */
-bool tc_os_exclude_others(const tc_file *file)
-{
-    int fd = (int)file->handle;
-    return fcntl(fd, F_SETSIG, SIGURG) == 0 && fcntl(fd, F_SETLEASE, F_WRLCK) == 0;
-}
-
-void tc_os_share(const tc_file *file)
-{
-    fcntl((int)file->handle, F_SETLEASE, F_UNLCK);
 }

@@ -51,15 +51,3 @@ bool tc_posix_fill_holes(int fd, off_t size, off_t missing)
         .fst_flags = F_ALLOCATEALL, .fst_posmode = F_PEOFPOSMODE, .fst_length = missing};
     return fcntl(fd, F_PREALLOCATE, &wanted) != -1 || errno != ENOSPC;
 }
-
-bool tc_os_exclude_others(const tc_file *file)
-{
-    (void)file;
-    errno = ENOSYS;
-    return false;
-}
-
-void tc_os_share(const tc_file *file)
-{
-    (void)file;
-}

@@ -44,43 +44,66 @@ bool tc_os_find_group(const char *name, int64_t *group)
 /* Every byte is written, so that the disk has room for it before it is mapped. */
 static bool fill(int fd, const tc_new_file *contents)
 {
-    static const char zeros[16384];
-    for (size_t left = contents->size; left > 0;) {
-        ssize_t wrote = write(fd, zeros, left < sizeof zeros ? left : sizeof zeros);
+    static const char zeros[65536];
+    for (size_t at = 0; at < contents->size;) {
+        bool given = at < contents->start_size;
+        size_t left = (given ? contents->start_size : contents->size) - at;
+        ssize_t wrote = write(fd, given ? (const char *)contents->start + at : zeros,
+                              left < sizeof zeros ? left : sizeof zeros);
         if (wrote < 0 && errno != EINTR)
             return false;
-        left -= wrote > 0 ? (size_t)wrote : 0;
+        at += wrote > 0 ? (size_t)wrote : 0;
     }
-    return pwrite(fd, contents->start, contents->start_size, 0) == (ssize_t)contents->start_size &&
-           fsync(fd) == 0;
+    return fsync(fd) == 0;
 }
 
-/* Builds the file under another name, and puts it in place only when it is whole. Of those who
- * race, one succeeds. Returns errno, or 0. */
-static int build(const char *path, const char *folder, const tc_new_file *contents, bool *in_group)
+/* macOS's dirname is not thread-safe. */
+static void find_folder(char folder[PATH_MAX], const char *path)
 {
-    char draft[PATH_MAX + 32];
+    const char *slash = strrchr(path, '/');
+    snprintf(folder, PATH_MAX, "%.*s/", slash ? (int)(slash - path) : 1, slash ? path : ".");
+}
+
+/* Builds the file under another name, and puts it in place only when it is whole. It replaces one
+ * that is there only if it is given that one's owner. Returns errno, or 0. */
+static int build(const char *path, const tc_new_file *contents, const uid_t *owner, bool *in_group)
+{
+    char folder[PATH_MAX], draft[PATH_MAX + 32];
+    find_folder(folder, path);
     snprintf(draft, sizeof draft, "%s.tripcoil-XXXXXX", folder);
     int fd = mkostemp(draft, O_CLOEXEC);
     if (fd < 0)
         return errno;
-    *in_group = contents->group >= 0 && fchown(fd, (uid_t)-1, (gid_t)contents->group) != 0;
-    bool built = !*in_group && fchmod(fd, contents->mode) == 0 && fill(fd, contents) &&
-                 (tc_posix_publish(draft, path) || errno == EEXIST);
+    /* Only root may give a file away. */
+    bool given_away = owner && fchown(fd, *owner, (gid_t)contents->group) == 0;
+    *in_group =
+        !given_away && contents->group >= 0 && fchown(fd, (uid_t)-1, (gid_t)contents->group) != 0;
+    bool built =
+        !*in_group && fchmod(fd, contents->mode) == 0 && fill(fd, contents) &&
+        (owner ? rename(draft, path) == 0 : tc_posix_publish(draft, path) || errno == EEXIST);
     int cause = built ? 0 : errno;
     unlink(draft);
     close(fd);
     return cause;
 }
 
+bool tc_os_replace(const char *path, const tc_file *old, const void *bytes, size_t size)
+{
+    struct stat status;
+    bool in_group;
+    if (fstat((int)old->handle, &status) != 0)
+        return false;
+    tc_new_file contents = {bytes, size, size, status.st_mode & 0777, status.st_gid};
+    errno = build(path, &contents, &status.st_uid, &in_group);
+    return errno == 0;
+}
+
 /* Racers take turns by a lock on the folder, only so that their drafts do not fill a small disk.
  * The wait is short, since the holder may be stopped. */
 bool tc_os_create(const char *path, const tc_new_file *contents, bool *in_group)
 {
-    char folder[PATH_MAX] = "./"; /* macOS's dirname is not thread-safe. */
-    const char *slash = strrchr(path, '/');
-    if (slash)
-        snprintf(folder, sizeof folder, "%.*s/", (int)(slash - path), path);
+    char folder[PATH_MAX];
+    find_folder(folder, path);
     int turn = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     tc_file_id id;
     for (int waited = 0; waited < CREATE_WAIT_MS && !tc_os_identify(path, &id); waited++) {
@@ -89,7 +112,7 @@ bool tc_os_create(const char *path, const tc_new_file *contents, bool *in_group)
         tc_os_sleep(1000);
     }
     *in_group = false;
-    int cause = tc_os_identify(path, &id) ? 0 : build(path, folder, contents, in_group);
+    int cause = tc_os_identify(path, &id) ? 0 : build(path, contents, NULL, in_group);
     if (turn >= 0) {
         flock(turn, LOCK_UN); /* A child forked meanwhile shares the lock. */
         close(turn);
@@ -147,17 +170,6 @@ bool tc_os_read_start(const tc_file *file, void *start, size_t wanted, uint64_t 
     return pread((int)file->handle, start, wanted, 0) >= 0;
 }
 
-bool tc_os_write_start(const tc_file *file, const void *start, size_t size)
-{
-    int fd = (int)file->handle;
-    return fsync(fd) == 0 && pwrite(fd, start, size, 0) == (ssize_t)size;
-}
-
-bool tc_os_resize(const tc_file *file, uint64_t size)
-{
-    return ftruncate((int)file->handle, (off_t)size) == 0;
-}
-
 bool tc_os_reserve(const tc_file *file)
 {
     struct stat status;
@@ -177,4 +189,10 @@ void *tc_os_map(const tc_file *file, size_t size, bool writable)
 void tc_os_unmap(void *base, size_t size)
 {
     munmap(base, size);
+}
+
+void tc_os_flush(void *start, size_t size)
+{
+    size_t into_page = (uintptr_t)start % (size_t)sysconf(_SC_PAGESIZE);
+    msync((char *)start - into_page, into_page + size, MS_SYNC);
 }

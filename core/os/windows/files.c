@@ -92,20 +92,52 @@ bool tc_os_find_group(const char *name, int64_t *group)
 /* Every byte is written, as Windows does not promise that a file grows by zeros. */
 static bool fill(const tc_file *file, const tc_new_file *contents)
 {
-    static const char zeros[16384] = {0};
+    static const char zeros[65536] = {0};
     DWORD wrote;
-    for (size_t left = contents->size; left > 0; left -= wrote) {
-        DWORD some = (DWORD)(left < sizeof zeros ? left : sizeof zeros);
-        if (!WriteFile(handle_of(file), zeros, some, &wrote, NULL))
+    for (size_t at = 0; at < contents->size; at += wrote) {
+        bool given = at < contents->start_size;
+        size_t left = (given ? contents->start_size : contents->size) - at;
+        if (!WriteFile(handle_of(file), given ? (const char *)contents->start + at : zeros,
+                       (DWORD)(left < sizeof zeros ? left : sizeof zeros), &wrote, NULL))
             return tc_win32_fail();
     }
-    return tc_os_write_start(file, contents->start, contents->start_size) &&
-           (FlushFileBuffers(handle_of(file)) || tc_win32_fail());
+    return FlushFileBuffers(handle_of(file)) || tc_win32_fail();
 }
 
-/* Builds the file under another name, and renames it only when it is whole. Of those who race, one
- * rename succeeds. */
-static bool build(const wchar_t *path, wchar_t *draft, const tc_new_file *contents)
+/* Only a rename with POSIX's meaning can replace a file that is open. */
+static bool rename_over(const tc_file *file, const wchar_t *path)
+{
+    enum { RENAME_INFO_EX = 22, REPLACE_IF_EXISTS = 1, POSIX_SEMANTICS = 2 };
+    size_t bytes = wcslen(path) * sizeof *path;
+    FILE_RENAME_INFO *rename = calloc(1, sizeof *rename + bytes);
+    errno = ENOMEM;
+    if (!rename)
+        return false;
+    memcpy(rename, &(DWORD){REPLACE_IF_EXISTS | POSIX_SEMANTICS}, sizeof(DWORD));
+    rename->FileNameLength = (DWORD)bytes;
+    memcpy(rename->FileName, path, bytes);
+    bool done =
+        SetFileInformationByHandle(handle_of(file), (FILE_INFO_BY_HANDLE_CLASS)RENAME_INFO_EX,
+                                   rename, (DWORD)(sizeof *rename + bytes)) ||
+        tc_win32_fail();
+    free(rename);
+    return done;
+}
+
+/* Of those who race, one rename succeeds. A virus scanner may have opened the draft meanwhile. */
+static bool rename_if_absent(const wchar_t *draft, const wchar_t *path)
+{
+    for (int tries = 0; !MoveFileExW(draft, path, 0); tries++) {
+        tc_win32_fail();
+        if (errno != EAGAIN || tries == 100)
+            return false;
+        tc_os_sleep(10000);
+    }
+    return true;
+}
+
+/* Builds the file under another name, and renames it only when it is whole. */
+static bool build(const wchar_t *path, wchar_t *draft, const tc_new_file *contents, bool replaces)
 {
     uint64_t random;
     tc_file file;
@@ -113,31 +145,35 @@ static bool build(const wchar_t *path, wchar_t *draft, const tc_new_file *conten
         return false;
     swprintf(wcsrchr(draft, '\\') + 1, DRAFT_NAME, L".tripcoil-%016llx",
              (unsigned long long)random);
-    if (!open_wide(&file, draft, GENERIC_WRITE, CREATE_NEW, FILE_ATTRIBUTE_NORMAL))
+    if (!open_wide(&file, draft, GENERIC_WRITE | DELETE, CREATE_NEW, FILE_ATTRIBUTE_NORMAL))
         return false;
-    bool whole = fill(&file, contents);
+    bool done = fill(&file, contents) && (!replaces || rename_over(&file, path));
     tc_os_close(&file);
-    /* A virus scanner may have opened the draft meanwhile. */
-    for (int tries = 0; whole && tries < 100; tries++) {
-        if (MoveFileExW(draft, path, 0))
-            return true;
-        tc_win32_fail();
-        if (errno != EAGAIN)
-            break;
-        tc_os_sleep(10000);
-    }
+    if (done && (replaces || rename_if_absent(draft, path)))
+        return true;
     DeleteFileW(draft);
-    return whole && errno == EEXIST;
+    return done && errno == EEXIST;
+}
+
+static bool put_at(const char *path, const tc_new_file *contents, bool replaces)
+{
+    wide_path *wide = widen(path), *draft = wide ? widen(path) : NULL;
+    bool made = draft && build(wide->name, draft->name, contents, replaces);
+    free(draft);
+    free(wide);
+    return made;
 }
 
 bool tc_os_create(const char *path, const tc_new_file *contents, bool *in_group)
 {
     *in_group = false;
-    wide_path *wide = widen(path), *draft = wide ? widen(path) : NULL;
-    bool made = draft && build(wide->name, draft->name, contents);
-    free(draft);
-    free(wide);
-    return made;
+    return put_at(path, contents, false);
+}
+
+bool tc_os_replace(const char *path, const tc_file *old, const void *bytes, size_t size)
+{
+    (void)old;
+    return put_at(path, &(tc_new_file){bytes, size, size, 0, -1}, true);
 }
 
 bool tc_os_identify(const char *path, tc_file_id *id)
@@ -209,23 +245,6 @@ bool tc_os_read_start(const tc_file *file, void *start, size_t wanted, uint64_t 
            GetLastError() == ERROR_HANDLE_EOF || tc_win32_fail();
 }
 
-bool tc_os_write_start(const tc_file *file, const void *start, size_t size)
-{
-    OVERLAPPED at_start = {0};
-    DWORD wrote;
-    return (FlushFileBuffers(handle_of(file)) &&
-            WriteFile(handle_of(file), start, (DWORD)size, &wrote, &at_start)) ||
-           tc_win32_fail();
-}
-
-bool tc_os_resize(const tc_file *file, uint64_t size)
-{
-    LARGE_INTEGER end = {.QuadPart = (LONGLONG)size};
-    return (SetFilePointerEx(handle_of(file), end, NULL, FILE_BEGIN) &&
-            SetEndOfFile(handle_of(file))) ||
-           tc_win32_fail();
-}
-
 /* A file gets its space with its size, unless someone has marked it sparse or compressed. */
 bool tc_os_reserve(const tc_file *file)
 {
@@ -252,4 +271,9 @@ void tc_os_unmap(void *base, size_t size)
 {
     (void)size;
     UnmapViewOfFile(base);
+}
+
+void tc_os_flush(void *start, size_t size)
+{
+    FlushViewOfFile(start, size);
 }

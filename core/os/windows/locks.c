@@ -47,15 +47,3 @@ bool tc_os_life_locked(const tc_file *file, uint64_t first, uint64_t count)
     UnlockFileEx(handle_of(file), 0, low, high, &place);
     return false;
 }
-
-bool tc_os_exclude_others(const tc_file *file)
-{
-    (void)file;
-    errno = ENOSYS;
-    return false;
-}
-
-void tc_os_share(const tc_file *file)
-{
-    (void)file;
-}

@@ -103,7 +103,7 @@ int call_resolve(Breaker *breaker, Call *call, PyObject *function, tc_result res
         double now;
         if (clock_read(breaker->objects.clock, &now) < 0)
             return -1;
-        result = tc_admit_from(breaker->handle, &call->permit, site, now);
+        result = tc_admit(breaker->handle, &call->permit, 0, site, now);
     }
     return call_admitted(breaker, call, result, rejection);
 }

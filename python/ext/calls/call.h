@@ -57,7 +57,7 @@ static inline Py_ALWAYS_INLINE int call_admit(Breaker *breaker, Call *call, PyOb
     double now = TC_NOW;
     if (UNLIKELY(breaker->objects.clock) && clock_read(breaker->objects.clock, &now) < 0)
         return -1;
-    tc_result result = tc_admit_from(breaker->handle, &call->permit, 0, now);
+    tc_result result = tc_admit(breaker->handle, &call->permit, TC_HAS_NO_SITE_YET, 0, now);
     return UNLIKELY(result) ? call_resolve(breaker, call, function, result, rejection) : 0;
 }
 

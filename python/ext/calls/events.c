@@ -55,8 +55,9 @@ static void announce_transition(Breaker *breaker, tc_state old, tc_reason reason
 
 static void announce(Breaker *breaker, tc_result result, PyObject **interrupt)
 {
-    if (result & TC_UNTRACKED)
-        warn(breaker, tc_untracked_warning, interrupt);
+    tc_error warning;
+    if ((result & TC_WARNING) && tc_breaker_warning(breaker->handle, &warning))
+        warn(breaker, warning.message, interrupt);
     if (result & TC_CHANGED)
         announce_transition(breaker, tc_old_state(result), tc_new_reason(result), interrupt);
 }

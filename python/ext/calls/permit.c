@@ -243,9 +243,19 @@ static PyObject *permit_answered(Permit *self, PyObject *Py_UNUSED(unused))
         error_report(self->breaker->objects.clock, &interrupt);
         return interrupt_raise(interrupt) < 0 ? NULL : Py_NewRef(Py_None);
     }
+    tc_result result = 0;
     Py_BEGIN_CRITICAL_SECTION(self);
     if (!self->settled)
-        tc_answered(self->breaker->handle, &self->call.permit, now);
+        result = tc_answered(self->breaker->handle, &self->call.permit, now);
+    Py_END_CRITICAL_SECTION();
+    return events_announce(self->breaker, result) < 0 ? NULL : Py_NewRef(Py_None);
+}
+
+static PyObject *permit_open_ended(Permit *self, PyObject *Py_UNUSED(unused))
+{
+    Py_BEGIN_CRITICAL_SECTION(self);
+    if (!self->settled)
+        tc_open_ended(&self->call.permit);
     Py_END_CRITICAL_SECTION();
     Py_RETURN_NONE;
 }
@@ -418,6 +428,7 @@ static PyMethodDef permit_methods[] = {
     {"_blame", METHOD(permit_blame), METH_O, NULL},
     {"_outage", METHOD(permit_outage), METH_O, NULL},
     {"_cancel", METHOD(permit_cancel), METH_NOARGS, NULL},
+    {"_open_ended", METHOD(permit_open_ended), METH_NOARGS, NULL},
     {"_answered", METHOD(permit_answered), METH_NOARGS, NULL},
     {"_lend", METHOD(permit_lend), METH_NOARGS, NULL},
     {"_unlend", METHOD(permit_unlend), METH_NOARGS, NULL},

@@ -37,7 +37,7 @@ def run(args: Namespace) -> int:
 
 
 def _on_host(args: Namespace, changes: Changes) -> None:
-    name, store = args.name, Store._upgrade(args.file)
+    name, store = args.name, Store._attach(args.file)
     with suggesting(Host(store), f"store {quote(args.file)}", name):
         breakers = [each for each in store.names() if covers(name, each)]
         before = _in_force(store, breakers)

@@ -10,7 +10,7 @@ from tripcoil._core import quote
 
 
 def run(args: Namespace) -> int:
-    store = Store._upgrade(args.file)
+    store = Store._attach(args.file)
     with suggesting(Host(store), f"store {quote(args.file)}", args.name):
         store.remove(args.name)
     print(f"{shown(args.name)}: removed")

@@ -64,8 +64,7 @@ class Follower:
             return
         store = first._store
         if self._read_at is None or local_ms() - self._read_at >= _REREAD_MS:
-            obeys = store is None or store._upgraded
-            stored, _, _ = self._scripts.overrides(self._host if obeys else None)
+            stored, _, _ = self._scripts.overrides(self._host)
             wanted, self._read_at = by_name(stored), local_ms()
             if wanted != self._wanted:
                 self._wanted, self._given = wanted, weakref.WeakSet()

@@ -1,0 +1,21 @@
+#ifndef TRIPCOIL_ADMISSION_H
+#define TRIPCOIL_ADMISSION_H
+
+#include "circuit/circuit.h"
+
+/* More flags for tc_admit, which a pool uses. */
+enum {
+    TC_PICKED = 1 << 8,       /* the pool applies the ramp, and counts a rejection with tc_reject */
+    TC_OVER_THE_CAP = 1 << 9, /* if the state would reject it, it runs and decides nothing */
+    TC_NO_PROBE = 1 << 10,    /* with that: a checker stands in for the probes */
+    TC_LAST_RESORT = 1 << 11  /* like TC_OVER_THE_CAP, but its success closes the breaker */
+};
+
+/* As tc_admit. */
+tc_result tc_circuit_admit(tc_circuit *circuit, tc_permit *permit, unsigned how, uint64_t site,
+                           double now);
+
+/* Counts a rejection, and adds TC_SHADOWED to it if that is due. */
+tc_result tc_reject(tc_circuit *circuit, tc_result result);
+
+#endif
