@@ -9,6 +9,7 @@ from tripcoil._core import host_role, host_shares
 Row = Mapping[str, Any]
 
 INDENT = "  "
+NO_ROLE = dict.fromkeys(("pool", "weight", "backup", "share"))
 
 _UP = (State.CLOSED, State.DISABLED)
 _SUMS = ("successes", "failures", "slow", "ignored", "rejected", "in_flight", "stalled", "share")
@@ -17,7 +18,7 @@ _HOSTS_MAX = 1000
 
 def roles(breakers: Sequence[Breaker]) -> list[dict[str, Any]]:
     """Each breaker's place in a pool, or the same keys with None if it is in none."""
-    found = [dict.fromkeys(("pool", "weight", "backup", "share")) for _ in breakers]
+    found = [NO_ROLE.copy() for _ in breakers]
     members: dict[str, list[int]] = {}
     for index, breaker in enumerate(breakers):
         if role := host_role(breaker):

@@ -4,8 +4,9 @@ import json
 import math
 import shutil
 import sys
+import textwrap
 from argparse import Namespace
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from tripcoil._cli import in_force
@@ -59,16 +60,26 @@ def run(args: Namespace) -> int:
 def _show_all(target: Target, as_json: bool) -> int:
     statuses, damage = target.statuses()
     if as_json:
-        print(json.dumps(statuses, indent=2))
-    elif statuses:
-        _print_table(statuses)
-    elif not damage:
-        complain("there are no breakers yet")
-    if not as_json and (notes := list(in_force.notes(statuses, target.overrides()))):
-        print("", *notes, sep="\n")
+        _print_array(statuses)
+    else:
+        if rows := list(statuses):
+            _print_table(rows)
+        elif not damage:
+            complain("there are no breakers yet")
+        if notes := list(in_force.notes(rows, target.overrides())):
+            print("", *notes, sep="\n")
     for message in damage:
         complain(message)
     return Exit.UNUSABLE if damage else Exit.OK
+
+
+def _print_array(statuses: Iterable[Status]) -> None:
+    """As `json.dumps` would, but without holding them all."""
+    before = "["
+    for status in statuses:
+        print(before, textwrap.indent(json.dumps(status, indent=2), "  "), sep="\n", end="")
+        before = ","
+    print("[]" if before == "[" else "\n]")
 
 
 def _show_pool(name: str, hosts: Sequence[Status], as_json: bool) -> int:

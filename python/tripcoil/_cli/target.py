@@ -2,16 +2,15 @@
 
 import difflib
 from argparse import Namespace
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import fields
 from typing import TYPE_CHECKING, Any, Protocol
 
 from tripcoil import Breaker, Stats, Store, StoreError
 from tripcoil._cli.errors import CommandError, Exit
-from tripcoil._cli.pools import roles
+from tripcoil._cli.pools import NO_ROLE, roles
 from tripcoil._cli.text import masked
-from tripcoil._core import quote
+from tripcoil._core import host_role, quote
 from tripcoil._overrides import Override, covers
 
 if TYPE_CHECKING:
@@ -19,16 +18,14 @@ if TYPE_CHECKING:
 
 Status = Mapping[str, Any]
 
-_STATS = [field.name for field in fields(Stats)]
-
 
 class Target(Protocol):
     """Each method that takes a name raises KeyError if no breaker has it."""
 
     def names(self) -> list[str]: ...
     def status(self, name: str) -> Status: ...
-    def statuses(self) -> tuple[Sequence[Status], list[str]]:
-        """Of every breaker, and a message for each that is damaged."""
+    def statuses(self) -> tuple[Iterable[Status], list[str]]:
+        """Of every breaker, and a message for each that is damaged, once those are read."""
 
     def overrides(self) -> list[Override]: ...
     def trip(self, name: str, seconds: float | None) -> object: ...
@@ -51,9 +48,15 @@ class Host:
         status = statuses_of([breaker, *(peer for peer in peers if peer.name != name)])[0]
         return _with_settings(breaker, status)
 
-    def statuses(self) -> tuple[Sequence[Status], list[str]]:
-        breakers, damage = read_all(self.store)
-        return list(map(_with_settings, breakers, statuses_of(breakers))), damage
+    def statuses(self) -> tuple[Iterable[Status], list[str]]:
+        """Holds one breaker at a time, but for the hosts of pools, whose shares need them all."""
+        hosts = [each for each in _each(self.store, []) if host_role(each)]
+        of_hosts = {each.name: role for each, role in zip(hosts, roles(hosts), strict=True)}
+        damage: list[str] = []
+        return (
+            _with_settings(each, {**status_of(each), **of_hosts.get(each.name, NO_ROLE)})
+            for each in _each(self.store, damage)
+        ), damage
 
     def overrides(self) -> list[Override]:
         return [Override(*row) for row in self.store._overrides()]
@@ -73,7 +76,7 @@ class Host:
 
 def status_of(breaker: Breaker) -> Status:
     stats = breaker.stats()
-    return {"name": breaker.name} | {key: getattr(stats, key) for key in _STATS}
+    return {"name": breaker.name} | {key: getattr(stats, key) for key in Stats._fields}
 
 
 def _with_settings(breaker: Breaker, status: Status) -> Status:
@@ -98,16 +101,19 @@ def statuses_of(breakers: Sequence[Breaker]) -> list[Status]:
 
 def read_all(store: Store, prefix: str = "") -> tuple[list[Breaker], list[str]]:
     """The breakers, and a message for each that is damaged, so that it does not hide the rest."""
-    breakers, damage = [], []
+    damage: list[str] = []
+    return list(_each(store, damage, prefix)), damage
+
+
+def _each(store: Store, damage: list[str], prefix: str = "") -> Iterator[Breaker]:
     for name in store.names():
         try:
             if name.startswith(prefix):
-                breakers.append(store.get(name))
+                yield store.get(name)
         except KeyError:  # it has left the store since the listing
             pass
         except StoreError as error:
             damage.append(str(error))
-    return breakers, damage
 
 
 @contextmanager
