@@ -27,9 +27,10 @@ _INTERVAL_MIN, _INTERVAL_MAX = 0.01, 10
 class Sync:
     """Keeps breakers in step with a fleet's, from a thread. Calls never wait for it.
 
-    `client` is a `redis.Redis` or a `redis.RedisCluster`. With `store`, it serves every breaker in
-    that file; without, this process's breakers and the stores that they use. It runs from `start`
-    to `stop`, or as a context manager, and goes on running in a forked child.
+    `client` is a `redis.Redis` or a `redis.RedisCluster`, whose address and credentials it uses
+    for a connection of its own. With `store`, it serves every breaker in that file; without, this
+    process's breakers and the stores that they use. It runs from `start` to `stop`, or as a context
+    manager, and goes on running in a forked child.
 
     Hosts with the same `namespace` are one fleet. `interval` is the time between exchanges.
     """

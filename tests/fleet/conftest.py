@@ -35,12 +35,13 @@ def free_port():
 
 
 class Server:
-    def __init__(self, folder, *options, password=None):
+    def __init__(self, folder, *options, password=None, config=None):
         folder.mkdir()
         self.port = free_port()
         self.url = f"redis://127.0.0.1:{self.port}"
         self.password = password
-        self.command = [SERVER, "--bind", "127.0.0.1", "--port", str(self.port), "--save", ""]
+        self.command = [SERVER, *filter(None, [config]), "--bind", "127.0.0.1"]
+        self.command += ["--port", str(self.port), "--save", ""]
         self.command += ["--dir", str(folder), *options]
         self.command += ["--requirepass", password] if password else []
         self.admin = self.client()
@@ -151,8 +152,8 @@ def port():
 def new_server(tmp_path):
     servers = []
 
-    def start(*options, password=None):
-        servers.append(Server(tmp_path / f"redis{len(servers)}", *options, password=password))
+    def start(*options, **more):
+        servers.append(Server(tmp_path / f"redis{len(servers)}", *options, **more))
         return servers[-1]
 
     yield start

@@ -7,7 +7,8 @@ import pytest
 import redis
 
 from tripcoil import Breaker
-from tripcoil._fleet.connection import Address, FleetError
+from tripcoil._fleet.clients import Address
+from tripcoil._fleet.connection import FleetError
 from tripcoil._fleet.operator import Fleet
 from tripcoil.fleet import Sync
 

@@ -117,7 +117,7 @@ def test_hosts_decide_alone_in_an_outage_and_then_rejoin(machines, server, fleet
 
 
 @pytest.mark.parametrize("fault", ["flush", "garble", "restart"])
-def test_lost_keys_release_every_host_and_syncing_goes_on(machines, server, fleet, until, fault):
+def test_lost_keys_end_trips_but_not_orders(machines, server, fleet, until, fault):
     impose(fleet, machines, until)
     getattr(server, fault)()
 
@@ -125,8 +125,10 @@ def test_lost_keys_release_every_host_and_syncing_goes_on(machines, server, flee
     for machine in machines:
         until(machine.warnings)
         until(lambda machine=machine: machine.age() < time.monotonic() - since - 0.2)
-        for breaker in machine.breakers.values():
-            decides_alone(breaker, until)
+        for name in "closed", "open", "half_open":
+            decides_alone(machine.breakers[name], until)
+    for name in "forced_open", "disabled":
+        assert [fleet.status(name)["state"], *states(machines, name)] == [name] * 3
 
     impose(fleet, machines, until)
     recovers(fleet, machines, until)

@@ -153,7 +153,7 @@ def test_an_idle_breaker_renews_its_keys(new_hosts, fleet, server):
 
 def test_a_redis_restored_to_an_earlier_time_is_read_again(new_hosts, fleet, server):
     [host] = new_hosts(1)
-    fleet.force_open("api")
+    fleet.trip("api")
     host.exchange()
     saved = {key: server.admin.dump(key) for key in server.admin.keys("*")}
     time.sleep(0.01)
@@ -162,7 +162,7 @@ def test_a_redis_restored_to_an_earlier_time_is_read_again(new_hosts, fleet, ser
     for key, value in saved.items():
         server.admin.restore(key, 0, value, replace=True)
     host.exchange()
-    assert host.state == "forced_open"
+    assert host.state == "open"
 
 
 def test_rows_of_hosts_that_are_long_gone_are_dropped(new_hosts, server):
@@ -217,7 +217,8 @@ GARBAGE = [
 @pytest.mark.parametrize("garbage", GARBAGE, ids=lambda garbage: repr(garbage)[:40])
 def test_garbage_in_every_key_heals(new_hosts, fleet, server, garbage):
     hosts = new_hosts(min_calls=12, window=30)
-    fleet.force_open("api")
+    fleet.trip("api")
+    fleet.override("api", {"probes": 2}, ())
     hosts.exchange(1)
     for key in server.admin.keys("*"):
         fill(server.admin, key, garbage)

@@ -14,7 +14,6 @@ def test_an_override_reaches_every_host_and_later_ones_until_it_is_unset(new_hos
     hosts += new_hosts(1, name="api[b]")
     assert [host.breaker.settings["cooldown"] for host in hosts] == [0.25] * 3
     assert fleet.status("api[b]")["overrides"] == {"cooldown": 0.25, "shadow": True}
-    assert fleet.hosts_without_overrides() == (0, 3)
     assert main(["unset", "--redis", server.url, "api"]) == 0
     hosts.exchange(1)
     assert [host.breaker.settings["cooldown"] for host in hosts] == [30] * 3

@@ -67,7 +67,7 @@ def test_a_forked_child_under_gevent_syncs_with_one_agent_of_its_own(run):
         fleet.force_open("api")
         print(os.waitpid(-1, 0)[1])
     """
-    assert run(PATCH, IMPORTS, START, program) == "2 2\n0\n"
+    assert run(PATCH, IMPORTS, START, program) == "2 1\n0\n"
 
 
 @pytest.mark.parametrize("patch", ["", PATCH], ids=["threads", "gevent"])
@@ -96,8 +96,8 @@ def test_no_call_to_redis_begins_during_a_fork_and_calls_go_on_after_it(run, pat
     """
     program = """
         tripcoil._fleet.service._FORK_WAIT = 50
-        send = sync._client.execute_command
-        sync._client.execute_command = lambda *args, **rest: calls.append(1) or send(*args, **rest)
+        send = redis.Redis.execute_command
+        redis.Redis.execute_command = lambda *args, **rest: calls.append(1) or send(*args, **rest)
         until(lambda: calls)
         if os.fork() == 0:
             os._exit(0)
@@ -108,14 +108,7 @@ def test_no_call_to_redis_begins_during_a_fork_and_calls_go_on_after_it(run, pat
     assert run(patch, slow_hook, IMPORTS, START, program) == "[0]\n"
 
 
-@pytest.mark.parametrize("ending", ["sync.stop()", "pass"])
-def test_it_syncs_in_a_subinterpreter_and_ends_with_it(run, server, fleet, ending):
-    inner = f"URL = {server.url!r}\n{IMPORTS}{START}" + textwrap.dedent(f"""
-        breaker.call(int)
-        watcher = redis.Redis.from_url(URL)
-        until(lambda: b":1:0:0" in b"".join(watcher.hvals("tripcoil:1:{{default}}:window:api")))
-        {ending}
-    """)
+def in_a_subinterpreter(inner):
     if sys.version_info >= (3, 14):
         program = f"""
             from concurrent import interpreters
@@ -126,5 +119,28 @@ def test_it_syncs_in_a_subinterpreter_and_ends_with_it(run, server, fleet, endin
     else:
         pytest.importorskip("_testcapi")
         program = f"import _testcapi; assert _testcapi.run_in_subinterp({inner!r}) == 0"
-    run(program)
+    return program
+
+
+@pytest.mark.parametrize("ending", ["sync.stop()", "pass"])
+def test_it_syncs_in_a_subinterpreter_and_ends_with_it(run, server, fleet, ending):
+    inner = f"URL = {server.url!r}\n{IMPORTS}{START}" + textwrap.dedent(f"""
+        breaker.call(int)
+        watcher = redis.Redis.from_url(URL)
+        until(lambda: b":1:0:0" in b"".join(watcher.hvals("tripcoil:1:{{default}}:window:api")))
+        {ending}
+    """)
+    run(in_a_subinterpreter(inner))
     assert fleet.status("api")["calls_in_window"] == 1
+
+
+def test_a_silent_redis_does_not_keep_a_subinterpreter_from_ending(run, server):
+    inner = IMPORTS + textwrap.dedent(f"""
+        import logging, time
+        logging.disable()
+        breaker = tripcoil.Breaker("api")
+        tripcoil.fleet.Sync(redis.Redis.from_url({server.url!r}, socket_timeout=None)).start()
+        time.sleep(0.3)
+    """)
+    server.freeze()
+    assert run(in_a_subinterpreter(inner), "\nprint('ended')") == "ended\n"

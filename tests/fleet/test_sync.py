@@ -82,7 +82,7 @@ def test_without_a_store_it_serves_the_process_and_its_stores(server, fleet, unt
         Breaker("of another worker", store=tmp_path / "store")
         events = []
         shared.on("state", events.append)
-        until(lambda: shows(fleet, "private", hosts=2) and shows(fleet, "of another worker"))
+        until(lambda: shows(fleet, "private", hosts=1) and shows(fleet, "of another worker"))
         fleet.force_open("private")
         fleet.force_open("shared")
         until(lambda: events and private.state == twin.state == "forced_open")
@@ -258,11 +258,11 @@ def test_a_standby_looks_at_no_breaker_until_it_takes_over(
 
 
 @pytest.mark.parametrize("harm", ["flush", "garble", "restart"])
-def test_lost_keys_release_the_host_with_one_warning(serve, server, fleet, until, warnings, harm):
+def test_lost_keys_end_a_trip_with_one_warning(serve, server, fleet, until, warnings, harm):
     [breaker] = serve(server.client(), cooldown=300)
     until(lambda: shows(fleet))
-    fleet.force_open("api")
-    until(lambda: breaker.state == "forced_open")
+    fleet.trip("api")
+    until(lambda: breaker.state == "open")
     getattr(server, harm)()
     until(lambda: breaker.state == "closed" and shows(fleet, hosts=1))
     fleet.trip("api")
@@ -332,8 +332,8 @@ def test_a_frozen_redis_holds_up_neither_calls_nor_stop_nor_exit(server, tmp_pat
     assert run_program(server, tmp_path, program) == "1000\n"
 
 
-@pytest.mark.parametrize(("store", "hosts"), [(None, 3), ("store", 1)])
-def test_forked_children_sync_and_count_nothing_twice(server, tmp_path, store, hosts):
+@pytest.mark.parametrize("store", [None, "store"])
+def test_forked_children_sync_and_count_nothing_twice(server, tmp_path, store):
     program = f"""
         signal.alarm(50)
         breaker = tripcoil.Breaker("api", window=300, store={store!r})
@@ -353,4 +353,4 @@ def test_forked_children_sync_and_count_nothing_twice(server, tmp_path, store, h
         fleet.force_open("api")
         print(os.wait()[1], os.wait()[1])
     """
-    assert run_program(server, tmp_path, program) == f"7 {hosts}\n0 0\n"
+    assert run_program(server, tmp_path, program) == "7 1\n0 0\n"

@@ -111,15 +111,9 @@ def _on_fleet(args: Namespace, changes: Changes) -> None:
             own = [row for row in rows if row.name == args.name]
             _check_overridden(args.name, args.words, own, rows)
         left, members = fleet.override(args.name, changes, () if changes else args.words or None)
-        behind, hosts = fleet.hosts_without_overrides()
     _report(args.name, left, members)
     if not changes:
         _report_others(args.name, rows, from_fleet=True)
-    if behind and changes:
-        complain(
-            f"{behind} of {hosts} hosts will not see this, as their agent is of release 0.1.0 or "
-            "their store is still in format 1"
-        )
 
 
 def _report_others(name: str, rows: Sequence[Override], *, from_fleet: bool) -> None:

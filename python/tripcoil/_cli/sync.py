@@ -35,7 +35,7 @@ def run(args: Namespace) -> int:
     if not url:
         raise ValueError(f"sync needs a Redis URL: give --redis URL, or set {URL_VARIABLE}")
 
-    from tripcoil._fleet.connection import Address
+    from tripcoil._fleet.clients import Address
     from tripcoil.fleet import Sync
 
     sync = Sync(

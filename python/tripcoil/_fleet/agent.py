@@ -35,7 +35,7 @@ class Agent:
         self._timing = Timing(interval)
         self._warn = warn
         self._members: dict[str, Member] = {}
-        self._overrides = Follower(host, scripts, warn)
+        self._overrides = Follower(scripts, warn)
         self._claimed_until = 0  # 0 while this agent does not serve the host
         self._standby = False
         self._cursor = b"0"
@@ -113,7 +113,7 @@ class Agent:
             member.read, member.row_due = None, False
         self._note(reply, caller.claim_ms)
         if not reply.serving:
-            self._members, self._standby = {}, True
+            self._hand_over()
             return False
 
         proposals = []
@@ -123,6 +123,18 @@ class Agent:
             proposals.append((member, member.learn(found.raw, found.rows)))
         self._propose(proposals)
         return True
+
+    def _hand_over(self) -> None:
+        """Another agent serves this host. If Redis came back empty, it knows of no orders."""
+        orders = [
+            Proposal(member.name, b"", member.order, announce=True)
+            for member in self._members.values()
+            if member.order.manual
+        ]
+        if orders:
+            self._scripts.swap(orders, self._timing.now())
+        self._overrides.hand_over()
+        self._members, self._standby = {}, True
 
     def _note(self, reply: Exchanged, claim_ms: int) -> None:
         """Take in what a reply says of the fleet as a whole."""
@@ -179,7 +191,7 @@ class Agent:
                 self._rejoin()
             # Only the hosts that take part in a lease need to hear of it, and they keep reading.
             proposals = [
-                Proposal(member.name, member.raw, record, _is_transition(member.record, record))
+                Proposal(member.name, member.raw, record, _is_transition(member.raw, record))
                 for member, record in pending
             ]
             found = self._scripts.swap(proposals, self._timing.now())
@@ -189,5 +201,6 @@ class Agent:
             ]
 
 
-def _is_transition(old: Record, new: Record) -> bool:
-    return new.epoch != old.epoch or new == Record()
+def _is_transition(raw: bytes, new: Record) -> bool:
+    old = Record.decode(raw)
+    return old is None or old.epoch != new.epoch

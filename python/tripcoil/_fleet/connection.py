@@ -1,14 +1,11 @@
-"""Running a script in Redis within a time limit, whatever the client's own timeouts and retries."""
+"""Running a script in Redis from a thread, so that its caller waits for a bounded time."""
 
 import hashlib
 import queue
 import re
-import sys
 import threading
-import time
 from collections.abc import Callable, Sequence
 from typing import Any
-from urllib.parse import urlsplit
 
 from redis import Redis, RedisCluster
 from redis.client import NEVER_DECODE
@@ -22,16 +19,9 @@ from redis.exceptions import (
 
 from tripcoil._core import quote
 from tripcoil._fleet import threads
+from tripcoil._fleet.clients import TIMEOUT, Address, like
 
-TIMEOUT = 2.0
-# How long a call may hang before another connection is tried. It doubles while none answers,
-# since each try may leave a thread behind, but only so far, since Redis may come back.
-_PATIENCE, _PATIENCE_MAX = 5.0, 60.0
 _CLOSED = "the connection to Redis was closed"
-_BAD_URL = (
-    "the Redis URL must look like redis://HOST:PORT, rediss://USER:PASSWORD@HOST:PORT/DB or "
-    "unix://PATH, with a password percent-encoded and only options that redis-py knows"
-)
 
 # A server that does not know AUTH or HELLO repeats their arguments, perhaps cut short, and some
 # releases of redis-py describe a sentinel's client with its password.
@@ -46,56 +36,6 @@ class Script:
     def __init__(self, source: str) -> None:
         self.source = source
         self.digest = hashlib.sha1(source.encode(), usedforsecurity=False).hexdigest()
-
-
-class Address:
-    """A URL of a server or of any node of a cluster. It connects at first use."""
-
-    def __init__(self, url: str) -> None:
-        self._url = url
-        self._client: Redis | RedisCluster | None = None
-        try:
-            parts = urlsplit(url)
-            self.server = self._open(Redis)
-            self.server.connection_pool.make_connection()
-            # After an unescaped "/", "?" or "#", part of a password would pass for the address.
-            if parts.scheme == "unix":
-                sound = bool(parts.path) and not parts.netloc.rpartition("@")[2]
-            else:
-                sound = bool(parts.hostname) and "@" not in "".join(parts[2:])
-        except Exception:
-            sound = False  # The parser's own message may quote the password.
-        if not sound:
-            raise ValueError(_BAD_URL)
-        if parts.scheme == "unix" and sys.platform == "win32":
-            raise ValueError("Python has no Unix sockets on Windows: use redis://HOST:PORT")
-
-    def _open(self, kind: Any) -> Any:
-        return kind.from_url(self._url, socket_timeout=TIMEOUT, socket_connect_timeout=TIMEOUT)
-
-    def client(self) -> Redis | RedisCluster:
-        if self._client is None:
-            try:
-                self.server.execute_command("CLUSTER", "INFO")
-            except ResponseError as error:
-                if str(error).startswith("BUSY"):
-                    raise
-                self._client = self.server
-            else:
-                self._client = self._open(RedisCluster)
-        assert self._client is not None
-        return self._client
-
-    def follow(self) -> bool:
-        """Turn to the whole cluster, if an ACL has hidden it until this redirection."""
-        if self._client is not self.server:
-            return False
-        self._client = self._open(RedisCluster)
-        return True
-
-    def reconnect(self) -> None:
-        """After a failover the address leads elsewhere, but the old primary keeps its clients."""
-        self.server.connection_pool.disconnect()
 
 
 Client = Redis | RedisCluster | Address
@@ -120,7 +60,7 @@ def _refusal_behind(error: BaseException | None) -> NoPermissionError | None:
 
 
 class _Worker:
-    """A thread of its own, so that a call that never returns does not hold up its caller."""
+    """A thread of its own, as a name lookup or a cluster's retries can outlast any timeout."""
 
     def __init__(self, client: Client, calling: threading.Lock) -> None:
         # Looked up now, as gevent may have replaced the class since this module was imported.
@@ -128,6 +68,7 @@ class _Worker:
         self.replies: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._calling = calling
         self._client = client
+        self._own: Redis | RedisCluster | None = None
         self.abandoned = False
         threads.start(self._serve, "tripcoil-redis")
 
@@ -143,11 +84,19 @@ class _Worker:
                     if isinstance(self._client, Address) and _is_from_replica(error):
                         self._client.reconnect()
             self.replies.put(reply)
+        self._own = None  # which closes its connections
+
+    def _connected(self) -> Redis | RedisCluster:
+        if isinstance(self._client, Address):
+            return self._client.client()
+        if self._own is None:
+            self._own = like(self._client)
+        return self._own
 
     def _evaluate(
         self, script: Script, keys: Sequence[str], values: Sequence[str | bytes | int]
     ) -> Any:
-        client: Any = self._client.client() if isinstance(self._client, Address) else self._client
+        client: Any = self._connected()
         arguments = (len(keys), *keys, *values)
         # Bytes, also from a client with decode_responses, which garbage would make raise.
         try:
@@ -180,9 +129,8 @@ class Link:
     def __init__(self, client: Client) -> None:
         self._client = client
         self._worker: _Worker | None = None
-        self._calling = threading.Lock()  # held by the present worker during a call
-        self._hung_until: float | None = None
-        self._patience = _PATIENCE
+        self._calling = threading.Lock()  # held by the worker during a call
+        self._overdue = False
         self._closed = False
 
     def run(self, script: Script, keys: Sequence[str], values: Sequence[str | bytes | int]) -> Any:
@@ -195,24 +143,18 @@ class Link:
         try:
             reply = worker.replies.get(timeout=TIMEOUT)
         except queue.Empty:
-            self._hung_until = time.monotonic() + self._patience
+            self._overdue = True
             raise FleetError(f"Redis did not answer within {TIMEOUT:g} s") from None
         if isinstance(reply, FleetError):
             raise reply
-        self._patience = _PATIENCE
         return reply
 
     def _ready_worker(self) -> _Worker:
-        if self._worker and self._hung_until is not None:
-            if not self._worker.replies.empty():
-                self._worker.replies.get()
-            elif time.monotonic() < self._hung_until:
+        if self._worker and self._overdue:
+            if self._worker.replies.empty():
                 raise FleetError("Redis has still not answered")
-            else:
-                self._worker.requests.put(None)
-                self._worker, self._calling = None, threading.Lock()
-                self._patience = min(self._patience * 2, _PATIENCE_MAX)
-        self._hung_until = None
+            self._worker.replies.get()
+            self._overdue = False
         self._worker = self._worker or _Worker(self._client, self._calling)
         return self._worker
 
@@ -221,8 +163,7 @@ class Link:
 
         Returns what lets them go on, or None if the present call did not end in time.
         """
-        calling = self._calling
-        return calling.release if calling.acquire(timeout=seconds) else None
+        return self._calling.release if self._calling.acquire(timeout=seconds) else None
 
     def abandon(self) -> None:
         """Send nothing more. Unlike `close` it takes no lock, which a fork may have left held."""

@@ -12,6 +12,11 @@ def encode(text: str) -> str:
     return quote(text, safe="")
 
 
+def machine_of(host: str) -> str:
+    """What a host counts as in the fleet's rules. Private breakers sync as MACHINE.PROCESS."""
+    return host.partition(".")[0]
+
+
 class Keys:
     """The namespace is the hash tag, so one script can reach all of a fleet's keys in a cluster."""
 
@@ -29,7 +34,6 @@ class Keys:
         self.manual = self._prefix + "manual"
         self.changes = self._prefix + "changes"
         self.overrides = self._prefix + "overrides"
-        self.followers = self._prefix + "followers"
 
     def agent(self, host: str) -> str:
         return f"{self._prefix}agent:{host}"

@@ -13,6 +13,7 @@ import random
 from dataclasses import replace
 
 from tripcoil import Breaker, State, Stats
+from tripcoil._fleet.keys import machine_of
 from tripcoil._fleet.record import Record
 from tripcoil._fleet.timing import Timing
 
@@ -32,6 +33,7 @@ class Lease:
 
     def __init__(self, host: str, timing: Timing, stats: Stats) -> None:
         self._host = host
+        self._machine = machine_of(host)
         self._timing = timing
         self._rejected = stats.rejected
         self._traffic_at: int | None = None
@@ -65,7 +67,7 @@ class Lease:
 
     def _delay(self, record: Record, now: int) -> float:
         failed_on = record.failed_on.split()
-        failure = failed_on.index(self._host) + 1 if self._host in failed_on else 0
+        failure = failed_on.index(self._machine) + 1 if self._machine in failed_on else 0
         if self._traffic_at is None:
             rank = 2 + len(failed_on) + failure
         elif failure:
@@ -76,8 +78,8 @@ class Lease:
 
     def _before(self, record: Record, other: str) -> bool:
         """Whether the other host's probes have failed, and this one's not, or longer ago."""
-        failed_on = record.failed_on.split()
-        return other in failed_on and self._host not in failed_on[failed_on.index(other) :]
+        failed_on, other = record.failed_on.split(), machine_of(other)
+        return other in failed_on and self._machine not in failed_on[failed_on.index(other) :]
 
     def _ask(self, record: Record, now: int) -> Record | None:
         if self._busy(now) and (not record.wanted_by or self._before(record, record.wanted_by)):
@@ -153,8 +155,8 @@ class Lease:
     def _reopened(self, breaker: Breaker, stats: Stats, record: Record, now: int) -> Record:
         step = min(record.step + 1, _STEP_MAX)
         asked = stats.retry_after if stats.reason == "retry_after" else None
-        others = [host for host in record.failed_on.split() if host != self._host]
-        failed_on = " ".join([*others, self._host][-_FAILED_HOSTS:])
+        others = [host for host in record.failed_on.split() if host != self._machine]
+        failed_on = " ".join([*others, self._machine][-_FAILED_HOSTS:])
         seconds = asked or breaker._cooldown(step)
         return record.opened(
             "probe_failed", now, seconds, record.counts, step=step, failed_on=failed_on

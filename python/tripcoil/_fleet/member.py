@@ -35,6 +35,7 @@ class Member:
 
         self.raw = b""
         self.record = Record()
+        self.order = Record()  # the latest of an operator's that this host has seen
         self._closed = True
         self._joined = False
         self._renew_at = 0
@@ -148,6 +149,13 @@ class Member:
         """Follow the record that has just been read, and return one to replace it, if any."""
         decoded = Record.decode(raw)
         record = decoded or Record()
+        if record.ordered_at > self.order.ordered_at:
+            self.order = record.order()
+        elif record.ordered_at < self.order.ordered_at and (self.order.manual or record.manual):
+            # Redis has lost the order, or a host that missed it has put back an earlier one.
+            self.raw = raw
+            self.want(Read.STATE)
+            return self.order
         if record.epoch != self.record.epoch:
             self._begin_epoch()
         self.raw, self.record, self._closed = raw, record, record.state is State.CLOSED

@@ -8,9 +8,10 @@ from urllib.parse import unquote
 
 from tripcoil import Breaker, State
 from tripcoil._fleet import keys, overrides, window
-from tripcoil._fleet.connection import Address, FleetError, Link
+from tripcoil._fleet.clients import Address
+from tripcoil._fleet.connection import FleetError, Link
 from tripcoil._fleet.record import Record
-from tripcoil._fleet.scripts import Inspected, Proposal, Scripts
+from tripcoil._fleet.scripts import Inspected, Proposal, Scripts, Stored
 from tripcoil._fleet.window import Counts, Shape
 from tripcoil._overrides import Changes, Override, changes_for, covers
 
@@ -85,8 +86,8 @@ class Fleet:
         published = dict(zip(covered, map(_settings, inspected), strict=True))
         field = keys.encode(name)
         for _ in range(_ATTEMPTS):
-            stored, _, _ = self._scripts.overrides()
-            raw, by_name = stored.get(field.encode(), b""), overrides.by_name(stored)
+            stored = self._scripts.overrides()
+            raw, by_name = stored.get(field.encode(), Stored()).raw, overrides.by_name(stored)
             if not covered and not raw:
                 raise KeyError(name)
             old = {} if dropped is None else overrides.decode(raw)
@@ -98,12 +99,8 @@ class Fleet:
                 return new, len(covered) - (name in covered)
         raise FleetError("the override kept changing in Redis; try again")
 
-    def hosts_without_overrides(self) -> tuple[int, int]:
-        """How many hosts do not obey overrides, and of how many."""
-        return self._scripts.overrides()[1:]
-
     def _by_name(self) -> dict[str, Changes]:
-        return overrides.by_name(self._scripts.overrides()[0])
+        return overrides.by_name(self._scripts.overrides())
 
     def _impose(self, name: str, reason: str) -> None:
         self._change(name, lambda found, record: record.changed(reason, found.now))
@@ -127,7 +124,7 @@ class Fleet:
 
 
 def _settings(found: Inspected) -> Changes | None:
-    """Those that a host has published. Release 0.1.0 publishes none."""
+    """Those that a host has published, if any."""
     try:
         settings = json.loads(found.rows.get(window.SHAPE_FIELD, b""))["settings"]
         return Breaker(**overrides.decode(overrides.encode(settings))).settings
@@ -161,6 +158,7 @@ def _status(name: str, found: Inspected, record: Record) -> dict[str, Any]:
     now = found.now
     waiting = record.state is State.OPEN and now < record.until
     probing = record.state is State.OPEN and not waiting
+    alive = found.rows.keys() & found.hosts
     calls, failed, slow = _counts(found, record)
     return {
         "name": name,
@@ -170,7 +168,7 @@ def _status(name: str, found: Inspected, record: Record) -> dict[str, Any]:
         "calls_in_window": calls,
         "failure_rate": min(failed / calls, 1.0) if calls else 0.0,
         "slow_rate": min(slow / calls, 1.0) if calls else 0.0,
-        "hosts": len(found.rows.keys() & found.hosts),
+        "hosts": len({keys.machine_of(host.decode(errors="replace")) for host in alive}),
         "state_age": _state_age(record, now, probing),
         "prober": keys.encode(record.holder) if now < record.lease_until else None,
         "probes_reported": record.probes_reported if probing else None,

@@ -1,7 +1,8 @@
 """The fleet's overrides: their form in Redis, and how a host comes to have them.
 
 A store gets a copy, which holds while Redis is away and reaches workers that start later. A private
-breaker is given its own.
+breaker is given its own. Each change has a time, and where Redis has an earlier one or none, an
+agent puts back the override that it knows.
 """
 
 import json
@@ -11,7 +12,7 @@ from urllib.parse import unquote
 
 from tripcoil import Breaker, Store, StoreError
 from tripcoil._core import quote
-from tripcoil._fleet.scripts import Scripts
+from tripcoil._fleet.scripts import Scripts, Stored
 from tripcoil._fleet.timing import local_ms
 from tripcoil._overrides import Changes, changes_for
 
@@ -38,24 +39,30 @@ def decode(raw: bytes) -> Changes:
     return stored if sound else {}
 
 
-def by_name(stored: Mapping[bytes, bytes]) -> dict[str, Changes]:
-    found = {unquote(name.decode(errors="replace")): decode(raw) for name, raw in stored.items()}
+def by_name(stored: Mapping[bytes, Stored]) -> dict[str, Changes]:
+    found = {unquote(key.decode(errors="replace")): decode(raw) for key, (raw, _) in stored.items()}
     return {name: changes for name, changes in found.items() if changes}
 
 
 class Follower:
     """Keeps one host's overrides the same as the fleet's."""
 
-    def __init__(self, host: str, scripts: Scripts, warn: Callable[[str], None]) -> None:
-        self._host = host
+    def __init__(self, scripts: Scripts, warn: Callable[[str], None]) -> None:
         self._scripts = scripts
         self._warn = warn
+        self._stored: dict[bytes, Stored] = {}
         self._wanted: dict[str, Changes] = {}
         self._read_at: int | None = None
         self._given: weakref.WeakSet[Breaker] | None = None  # until the fleet has had any
 
     def outdated(self) -> None:
         self._read_at = None
+
+    def hand_over(self) -> None:
+        """Another agent serves the host now, and may not know what Redis has lost."""
+        if self._stored:
+            self._scripts.overrides(self._stored)
+            self._stored = {}
 
     def follow(self, breakers: Iterable[Breaker]) -> None:
         """The breakers are all in one store, or all private. Raises FleetError."""
@@ -64,8 +71,8 @@ class Follower:
             return
         store = first._store
         if self._read_at is None or local_ms() - self._read_at >= _REREAD_MS:
-            stored, _, _ = self._scripts.overrides(self._host)
-            wanted, self._read_at = by_name(stored), local_ms()
+            self._stored = self._scripts.overrides(self._stored)
+            wanted, self._read_at = by_name(self._stored), local_ms()
             if wanted != self._wanted:
                 self._wanted, self._given = wanted, weakref.WeakSet()
             if store:

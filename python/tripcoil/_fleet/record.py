@@ -3,8 +3,7 @@
 A record is only ever replaced whole, by compare-and-set. Each transition starts a new epoch, and
 counts carry the epoch they were made in, so a transition empties the window without touching it.
 
-Release 0.1.0 deletes a record whose `reason` it does not know. So `reason` keeps to that release's
-words, which give the state, and any later reason goes into `rule`.
+`reason` is one of a fixed list, which gives the state. Any other reason goes into `rule`.
 """
 
 import json
@@ -27,6 +26,7 @@ _STATES = {
     "force_open": State.FORCED_OPEN,
     "disable": State.DISABLED,
 }
+_ORDERS = ("force_open", "disable", "reset")
 _WORD = re.compile(r"[a-z0-9_]{1,64}")
 
 
@@ -65,11 +65,22 @@ class Record:
         return self.state in (State.FORCED_OPEN, State.DISABLED)
 
     @property
+    def ordered_at(self) -> int:
+        """When an operator last forced, disabled or reset it; 0 for never."""
+        return self.epoch if self.manual else self.reset_at
+
+    def order(self) -> Self:
+        """The record as that operator left it."""
+        return self if self.manual else type(self)(self.reset_at, "reset", self.reset_at)
+
+    @property
     def counts(self) -> Counts:
         return Counts(self.calls, self.failed, self.slow)
 
     def changed(self, reason: str, now: int, **values: Any) -> Self:
         """The record after a transition."""
+        if reason in _ORDERS:  # the later order wins, even if Redis's clock has gone back
+            now = max(now, self.ordered_at + 1)
         epoch = now + (now == self.epoch)
         reset_at = epoch if reason == "reset" else self.reset_at
         return type(self)(epoch, reason, reset_at, **values)

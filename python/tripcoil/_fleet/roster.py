@@ -1,24 +1,38 @@
 """Which breakers a Sync serves, and as which hosts.
 
-A store is one host, whoever serves it. A process's private breakers are another.
+A store is one host, whoever serves it. A process's private breakers sync on their own, but count
+as one host with those of the machine's other processes.
 """
 
 import contextlib
+import hashlib
 import secrets
+import socket
 import time
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
 from tripcoil import Breaker, Store, StoreError, _live
 from tripcoil._forks import register_at_fork
 
 Breakers = dict[str, Breaker]
 
-# Private breakers of one name have separate states, so each acts as a host, up to this many.
+# Private breakers of one name have separate states, so each syncs on its own, up to this many.
 _NAMESAKES_MAX = 8
 # A handle keeps the settings that it was made with, and a deploy may bring new ones.
 _HANDLE_SECONDS = 15.0
 
+
+def _name_machine() -> str:
+    """Machines may share a host name, such as "localhost", so on Linux the boot counts too."""
+    boot = b""
+    with contextlib.suppress(OSError):
+        boot = Path("/proc/sys/kernel/random/boot_id").read_bytes()
+    return hashlib.sha256(boot + ascii(socket.gethostname()).encode()).hexdigest()[:16]
+
+
+_machine = _name_machine()
 _process = secrets.token_hex(7)
 
 
@@ -90,7 +104,7 @@ def _private_hosts() -> dict[str, Breakers]:
     hosts: dict[str, Breakers] = {}
     for breaker in private_breakers():
         for copy in range(_NAMESAKES_MAX):
-            served = hosts.setdefault(f"{_process}{copy:02x}", {})
+            served = hosts.setdefault(f"{_machine}.{_process}{copy:02x}", {})
             if served.setdefault(breaker.name, breaker) is breaker:
                 break
     return hosts

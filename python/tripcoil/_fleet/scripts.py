@@ -1,16 +1,19 @@
 """The scripts that run in Redis, and their requests and replies. Any of them may be run twice."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from enum import IntEnum
 from importlib.resources import files
 from typing import Any, NamedTuple
 
-from tripcoil._fleet.connection import TIMEOUT, Link, Script
+from tripcoil._fleet.clients import TIMEOUT
+from tripcoil._fleet.connection import Link, Script
 from tripcoil._fleet.keys import Keys
 from tripcoil._fleet.record import Record
 
 # A proposal that took longer than this to reach Redis rests on stale facts, and is dropped.
 _PROPOSAL_MS = round(TIMEOUT * 1000)
+# So that a host that was cut off learns of a reset, and does not put back the state before it.
+_RESET_KEPT_MS = 30 * 86_400_000
 # Breakers in one request, which keeps a script from blocking Redis for more than a few ms.
 BATCH = 200
 # Stands among the names that have changed for any change of overrides. No name is encoded so.
@@ -64,6 +67,13 @@ class Proposal(NamedTuple):
     announce: bool
 
 
+class Stored(NamedTuple):
+    """An override, which is empty once it has been unset."""
+
+    raw: bytes = b""
+    changed_at: int = 0
+
+
 class Inspected(NamedTuple):
     now: int
     listed: bool
@@ -78,6 +88,10 @@ class Inspected(NamedTuple):
 
 def _pairs(flat: list[bytes]) -> dict[bytes, bytes]:
     return dict(zip(flat[::2], flat[1::2], strict=True))
+
+
+def _time(raw: bytes) -> int:
+    return int(raw) if raw.isdigit() and len(raw) <= 14 else 0
 
 
 class Scripts:
@@ -114,8 +128,9 @@ class Scripts:
         values: list[str | bytes | int] = [now + _PROPOSAL_MS]
         for name, raw, record, announce in proposals:
             names.append(self._keys.state(name))
-            open_for = -1 if record.manual else max(record.until - now, 0)
-            values += name, raw, record.encode(), open_for, int(announce)
+            needed_until = max(record.until, record.reset_at + _RESET_KEPT_MS)
+            kept_for = -1 if record.manual else max(needed_until - now, 0)
+            values += name, raw, record.encode(), kept_for, int(announce)
         return list(self._link.run(_SWAP, names, values))
 
     def inspect(self, names: Sequence[str]) -> Iterator[Inspected]:
@@ -131,11 +146,17 @@ class Scripts:
                 yield Inspected(now, bool(listed), raw, _pairs(flat), alive)
             done += len(found)
 
-    def overrides(self, obeyed_by: str | None = None) -> tuple[dict[bytes, bytes], int, int]:
-        """Each name's override. Without a host, also how many do not obey them, and of how many."""
-        keys = [self._keys.overrides, self._keys.followers, self._keys.hosts]
-        flat, behind, alive = self._link.run(_OVERRIDES, keys, [obeyed_by] if obeyed_by else [])
-        return _pairs(flat), behind, alive
+    def overrides(self, known: Mapping[bytes, Stored] | None = None) -> dict[bytes, Stored]:
+        """Each name's override. An agent gives those that it knows, in case Redis has lost them."""
+        keys = [self._keys.overrides, self._keys.changes]
+        values: list[str | bytes | int] = [] if known is None else [OVERRIDES_CHANGED]
+        for name, stored in (known or {}).items():
+            values += name, *stored
+        fields = _pairs(self._link.run(_OVERRIDES, keys, values))
+        return {
+            name: Stored(fields.get(name, b""), _time(fields.get(b"#" + name, b"")))
+            for name in sorted({field.removeprefix(b"#") for field in fields})
+        }
 
     def override(self, name: str, old: bytes, new: bytes) -> bool:
         """Replace a name's override if it is still `old`."""

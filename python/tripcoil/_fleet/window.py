@@ -11,6 +11,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple, Self
 
 from tripcoil import Breaker
+from tripcoil._fleet.keys import machine_of
 
 SHAPE_FIELD = b"#shape"
 
@@ -145,13 +146,13 @@ def decode_row(raw: bytes, epoch: int) -> list[Entry] | None:
 def shares(rows: Mapping[bytes, bytes], epoch: int, now: int, shape: Shape) -> list[Counts]:
     """Each host's part of the window."""
     entries = [
-        (time, host, counts)
+        (time, machine_of(host.decode(errors="replace")), counts)
         for host, raw in rows.items()
         for time, counts in decode_row(raw, epoch) or ()
         if -_EARLY_MS < now - time < shape.window_ms
     ]
     entries.sort(reverse=True)
-    by_host: dict[bytes, Counts] = {}
+    by_host: dict[str, Counts] = {}
     calls = 0
     for time, host, counts in entries:
         # A count window takes a whole round of reports, or the last host to report would fill it.
@@ -161,7 +162,8 @@ def shares(rows: Mapping[bytes, bytes], epoch: int, now: int, shape: Shape) -> l
             counts = counts.cut_to(shape.window_calls - calls)
         by_host[host] = by_host.get(host, Counts()).plus(counts)
         calls += counts.calls
-    return list(by_host.values())
+    # However many workers a machine has, it weighs no more than a whole window.
+    return [counts.cut_to(shape.window_calls or calls) for counts in by_host.values()]
 
 
 def total_of(parts: Iterable[Counts]) -> Counts:

@@ -1,19 +1,22 @@
--- Reads the fleet's overrides. An agent names its host, to say that it obeys them; without that
--- this writes nothing, and counts the hosts that are alive and have not said so.
--- KEYS: overrides, followers, hosts. ARGV: a host, or nothing.
--- luacheck: read globals KEYS ARGV KEEP AHEAD now call peek
+-- Reads the fleet's overrides. An agent first puts back those that it knows and Redis has lost.
+-- KEYS: overrides, changes.
+-- ARGV: none, to write nothing; or what to announce, and each name with its override and its time.
+-- luacheck: read globals unpack KEYS ARGV call peek announce changed_at put_override
 
-local overrides, followers, hosts = KEYS[1], KEYS[2], KEYS[3]
-local alive, behind = {}, 0
+local overrides, changes = KEYS[1], KEYS[2]
 
-if ARGV[1] then
-  call("ZADD", followers, now, ARGV[1])
-  call("ZREMRANGEBYSCORE", followers, "-inf", now - KEEP)
-  call("PEXPIRE", followers, KEEP)
-else
-  alive = peek("ZRANGEBYSCORE", hosts, now, now + AHEAD) or {}
+for i = 2, #ARGV, 3 do
+  local name, override, time = unpack(ARGV, i, i + 2)
+  if changed_at(overrides, name) < tonumber(time) then
+    put_override(overrides, name, override, time)
+    announce(changes, ARGV[1])
+  end
 end
-for _, host in ipairs(alive) do
-  behind = behind + (peek("ZSCORE", followers, host) and 0 or 1)
+
+-- One that was written without a time gets the earliest.
+for _, name in ipairs(ARGV[1] and call("HKEYS", overrides) or {}) do
+  if name:sub(1, 1) ~= "#" and changed_at(overrides, name) == 0 then
+    call("HSET", overrides, "#" .. name, 1)
+  end
 end
-return { peek("HGETALL", overrides) or {}, behind, #alive }
+return peek("HGETALL", overrides) or {}

@@ -34,8 +34,8 @@ local function call(command, key, ...)
   return peek(command, key, ...)
 end
 
-local time = peek("TIME")
-local now = time[1] * 1000 + math.floor(time[2] / 1000)
+local clock = peek("TIME")
+local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
 
 --- Tells every agent to read a breaker's state. Scores only rise, so each can serve as a cursor.
 ---@param changes string
@@ -45,4 +45,27 @@ local function announce(changes, name)
   call("ZADD", changes, math.max(now, (tonumber(top) or 0) + 1), name)
   call("ZREMRANGEBYSCORE", changes, "-inf", now - KEEP)
   call("PEXPIRE", changes, KEEP)
+end
+
+--- When a name's override was last set or unset. It is in the same hash, so both are lost together.
+---@param overrides string
+---@param name string
+---@return number time 0 if it is not known
+local function changed_at(overrides, name)
+  local time = call("HGET", overrides, "#" .. name) or ""
+  return #time <= 14 and tonumber(time:match("^%d+$") or 0) or 0
+end
+
+--- The time stays when the override is empty, so that no host puts back one that was unset.
+---@param overrides string
+---@param name string
+---@param override string
+---@param time number|string
+local function put_override(overrides, name, override, time)
+  call("HSET", overrides, "#" .. name, time)
+  if override == "" then
+    call("HDEL", overrides, name)
+  else
+    call("HSET", overrides, name, override)
+  end
 end
