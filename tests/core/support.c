@@ -108,11 +108,11 @@ tc_store *open_store(const char *file, tc_access access, const char *text)
 
 unsigned names_in(const tc_store *store)
 {
-    char name[TC_NAME_MAX];
-    unsigned names = 0;
-    for (uint32_t i = 0; i < tc_store_count(store); i++)
-        names += tc_store_name(store, i, name) > 0;
-    return names;
+    size_t count = 0;
+    tc_name *names = tc_store_names(store, &count, &error);
+    assert_non_null(names);
+    free(names);
+    return (unsigned)count;
 }
 
 pid_t spawn(bool (*body)(void))
@@ -149,14 +149,14 @@ void kill_9(pid_t pid)
 tc_permit admitted(tc_breaker *breaker)
 {
     tc_permit permit;
-    assert_false(tc_admit(breaker, &permit, now) & TC_REJECTED);
+    assert_false(tc_admit(breaker, &permit, 0, 0, now) & TC_REJECTED);
     return permit;
 }
 
 tc_result try_call(tc_breaker *breaker)
 {
     tc_permit permit;
-    tc_result result = tc_admit(breaker, &permit, now);
+    tc_result result = tc_admit(breaker, &permit, 0, 0, now);
     tc_record(breaker, &permit, TC_IGNORED, now);
     return result;
 }
