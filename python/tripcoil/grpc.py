@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, Unpack
 import grpc
 
 import tripcoil
-from tripcoil._clients.checks import mark_guarded, refuse_if_guarded, require, require_names
+from tripcoil._clients.checks import refuse_if_guarded, require, require_names
 from tripcoil._clients.grpc_rpc import Rpc, Watched
 from tripcoil._clients.keys import shortened
 from tripcoil._clients.policy import Policy
@@ -151,14 +151,24 @@ class _Policy(Policy[grpc.ClientCallDetails]):
     status_words = "members of grpc.StatusCode"
 
     def __init__(
-        self, target: str | None, /, *, statuses: Iterable[Any] | None = None, **options: Any
+        self,
+        default_name: str,
+        target: str | None = None,
+        /,
+        *,
+        statuses: Iterable[Any] | None = None,
+        **options: Any,
     ) -> None:
-        """The keys are services, so the default name tells one server from another."""
         listed = _OUTAGES if statuses is None else self.checked_statuses("statuses", statuses)
         self.failing = frozenset(listed)
-        name = "grpc" if target is None else shortened(f"grpc:{target}", _LONGEST_NAME)
-        super().__init__(name, target, **options)
+        super().__init__(default_name, target, **options)
         self.ignored |= _THROTTLING - self.failing
+        self._options["statuses"] = self.failing
+
+    @classmethod
+    def of_channel(cls, target: str, options: _Options) -> _Policy:
+        """The keys are services, so the default name tells one server from another."""
+        return cls(shortened(f"grpc:{target}", _LONGEST_NAME), target, **options)
 
     def purpose(self) -> Any:
         return super().purpose(), self._server, self.failing
@@ -206,7 +216,7 @@ class BreakerInterceptor(
     """
 
     def __init__(self, **options: Unpack[_Options]) -> None:
-        super().__init__(_Policy(None, **options))
+        super().__init__(_Policy("grpc", **options))
 
     def intercept_unary_unary(self, continuation: Any, details: Any, request: Any) -> Any:
         """For gRPC to call."""
@@ -261,7 +271,7 @@ class _AioInterceptor(_Interceptor):
             rpc.finish_async(call)
         else:
             call.add_done_callback(rpc.finish_async)
-            if isinstance(call, grpc.aio.UnaryStreamCall | grpc.aio.StreamStreamCall):
+            if streams and isinstance(call, grpc.aio.UnaryStreamCall | grpc.aio.StreamStreamCall):
                 return rpc.messages(call)
         return call
 
@@ -304,7 +314,7 @@ def aio_interceptors(
 
     It takes the same options as `guard`.
     """
-    return _Interceptors(_Policy(None, **options))
+    return _Interceptors(_Policy("grpc", **options))
 
 
 def guard(
@@ -331,26 +341,24 @@ def _guard_async(channel: Any, options: _Options) -> _Policy:
     require_names(grpc, channel._channel, "target")
     lists = [getattr(channel, name) for name in names]  # which its stubs share
     refuse_if_guarded("channel", any(isinstance(each, _Interceptor) for each in lists[0]))
-    policy = _Policy(channel._channel.target.decode(), **options)
+    policy = _Policy.of_channel(channel._channel.target.decode(), options)
     for listed, interceptor in zip(lists, _Interceptors(policy), strict=True):
         listed.append(interceptor)
     return policy
 
 
 def _guard_blocking(channel: Any, options: _Options) -> _Policy:
-    is_intercepted = hasattr(channel, "_interceptor")
     while hasattr(channel, "_interceptor"):
         refuse_if_guarded("channel", isinstance(channel._interceptor, _Interceptor))
         channel = channel._channel
     require_names(grpc, channel, "_target", "_call_state")
-    # A stub of a bare channel goes straight to its state, of which it is the only other holder.
-    # An intercepted channel's stubs ask the inner one at each call.
-    has_stubs = not is_intercepted and sys.getrefcount(channel._call_state) > 2
-    if has_stubs and "unary_unary" not in vars(channel):
+    refuse_if_guarded("channel", "unary_unary" in vars(channel))
+    # A stub that goes straight to the channel's state holds that too. The 2 are the channel's
+    # reference and the argument's. Stubs of an intercepted channel ask this one at each call.
+    if sys.getrefcount(channel._call_state) > 2:
         raise ValueError("this channel has stubs, whose calls would not be guarded: guard it first")
     interceptor = BreakerInterceptor.__new__(BreakerInterceptor)
-    interceptor._policy = _Policy(channel._target, **options)
-    mark_guarded("channel", channel)
+    interceptor._policy = _Policy.of_channel(channel._target, options)
     guarded = grpc.intercept_channel(copy.copy(channel), interceptor)
     vars(channel).update({kind: getattr(guarded, kind) for kind in _KINDS})
     return interceptor._policy

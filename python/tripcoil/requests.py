@@ -100,6 +100,9 @@ class BreakerAdapter(BaseAdapter):
         """The breakers."""
         return self._policy.group
 
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "_adapter"), name)
+
     @property
     def max_retries(self) -> urllib3.Retry:
         """The inner adapter's, since programs commonly set this on a session's adapters."""

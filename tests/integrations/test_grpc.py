@@ -409,3 +409,8 @@ def test_misuse_gets_a_clear_error(connect):
     with pytest.raises(ValueError, match="already guarded"):
         client.call("unary_unary", "say")
     assert counts(breaker) == (0, 0)
+
+
+def test_an_interceptor_can_be_pickled():
+    interceptor = BreakerInterceptor(name="prices", statuses=[StatusCode.UNKNOWN])
+    assert pickle.loads(pickle.dumps(interceptor)).group is interceptor.group

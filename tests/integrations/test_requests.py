@@ -57,6 +57,12 @@ def test_an_adapter_that_is_mounted_later_is_guarded_unless_it_has_its_own_guard
     assert (counts(group[server.url]), counts(own.group[server.url])) == ((2, 2, 0), (2, 0, 0))
 
 
+def test_a_mounted_adapters_attributes_can_still_be_read(session):
+    guard(session)
+    session.mount("http://", inner := HTTPAdapter())
+    assert session.get_adapter("http://shop.test").poolmanager is inner.poolmanager
+
+
 def test_retries_that_run_out_on_throttling_are_nothing(session, server):
     session.mount("http://", HTTPAdapter(max_retries=urllib3.Retry(1, status_forcelist=[429])))
     group = guard(session)
