@@ -330,9 +330,7 @@ def test_a_transfer_is_guarded(connect, scripted, status, outcome):
 READS = {
     "whole": lambda body: body.read(),
     "chunks": lambda body: b"".join(body.iter_chunks(2)),
-    "buffered": lambda body: (
-        io.BufferedReader(body).read(99) if hasattr(body, "readinto") else body.read()
-    ),
+    "buffered": lambda body: io.BufferedReader(body).read(99),
 }
 
 

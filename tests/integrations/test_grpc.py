@@ -400,8 +400,6 @@ def test_key_gets_the_method_as_text(connect):
     assert counts(client.group["/shop.Prices/unary_unary"]) == (1, 0)
 
 
-# Older versions of grpc.aio raise an interceptor's error again when the call is collected.
-@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 def test_misuse_gets_a_clear_error(connect):
     with pytest.raises(TypeError, match="StatusCode"):
         connect(ignore_statuses=[8])
