@@ -56,9 +56,9 @@ class Handler(BaseHTTPRequestHandler):
         if self.command != "HEAD":
             self.wfile.write(FIRST + REST)
 
-    def serve_hang(self):
+    def serve_hang(self, status=200):
         self.server.resume.wait()
-        self.serve_status()
+        self.serve_status(status)
 
     def serve_drop(self):
         self.close_connection = True

@@ -1,6 +1,7 @@
 """A breaker with no filters judges libraries' errors and responses by their tables."""
 
 import contextlib
+import sqlite3
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -14,7 +15,9 @@ import httpx
 import httpx2
 import openai
 import pytest
+import redis
 import requests
+import sqlalchemy
 
 import tripcoil
 
@@ -185,6 +188,17 @@ def test_grpc(request):
         codes = (b"NOT_FOUND", b"RESOURCE_EXHAUSTED", b"UNAVAILABLE")
         outcomes = [outcome_of(lambda code=code: call(code)) for code in codes]
     assert outcomes == [SUCCESS, IGNORED, FAILURE]
+
+
+def test_databases_and_redis(tmp_path):
+    engine = sqlalchemy.create_engine("sqlite://")
+    with contextlib.closing(sqlite3.connect(":memory:")) as plain, engine.connect() as connection:
+        assert outcome_of(lambda: plain.execute("nonsense")) == SUCCESS
+        assert outcome_of(lambda: connection.exec_driver_sql("nonsense")) == SUCCESS
+    engine.dispose()
+    assert outcome_of(lambda: sqlite3.connect(tmp_path / "absent" / "file")) == FAILURE
+    assert outcome_of(raising(redis.ResponseError("WRONGTYPE not a list"))) == SUCCESS
+    assert outcome_of(raising(redis.BusyLoadingError("loading"))) == FAILURE
 
 
 def test_it_needs_no_import_and_makes_none_for_other_errors(server):

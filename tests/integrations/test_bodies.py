@@ -74,15 +74,15 @@ def test_streaming_streams_and_is_timed_to_the_headers(connect, server, clock, f
     assert (breaker.stats().in_flight, breaker.stats().slow) == (0, 0)
 
 
-def test_a_probe_cut_mid_stream_reopens(probing, server, framing):
+def test_a_probe_passes_at_its_headers_and_a_later_cut_still_counts(probing, server, framing):
     stream = probing.open(f"{server.url}/body/{framing}/late-cut")
+    assert probing.group[server.url].state == "closed"
     assert stream.read() == b"first"
     server.resume.set()
     with pytest.raises(probing.error):
         stream.rest()
     stream.close()
     assert counts(probing.group[server.url]) == FAILURE
-    assert probing.group[server.url].state == "open"
 
 
 @pytest.mark.parametrize("reads", [0, 1])

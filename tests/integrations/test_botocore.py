@@ -286,6 +286,20 @@ def test_a_long_poll_passes_as_a_probe_only_by_its_answer(connect, scripted, clo
     assert (seen, breaker.state) == (["half_open"], state)
 
 
+def test_a_long_poll_that_probes_keeps_no_other_call_out(connect, scripted, clock, patience):
+    def meanwhile(**_):
+        patience(0)
+        client.list_queues()
+
+    client, breaker = connect("sqs", clock=clock)
+    client.meta.events.register("response-received.sqs.ReceiveMessage", meanwhile)
+    breaker.trip(1)
+    clock.now = 1
+    scripted.gives(OK)
+    client.receive_message(QueueUrl=f"{scripted.url}/queue")
+    assert (breaker.state, counts(breaker)[:2]) == ("closed", (2, 0))
+
+
 def test_every_long_poll_that_botocore_lists_is_known():
     for names in getattr(RetryHandler, "_LONG_POLLING_OPERATIONS", {}).values():
         assert names <= tripcoil.botocore._LONG_POLLS

@@ -341,6 +341,18 @@ def test_a_subscription_gives_its_permit_up_and_its_loss_still_counts(connect, p
     wait_for(lambda: counts(breaker) == (2, 1))
 
 
+@pytest.mark.parametrize("kind", ["unary_stream", "stream_stream"])
+def test_a_streams_first_message_passes_its_probe(connect, kind, clock):
+    client, breaker = connect(clock=clock)
+    breaker.trip(1)
+    clock.now += 2
+    stream = client.start(kind, "say hang")
+    assert breaker.state == "half_open"
+    client.read(stream)
+    assert breaker.state == "closed"
+    client.cancel(stream)
+
+
 def test_a_silent_stream_does_not_close_the_circuit(connect, patience, clock):
     client, breaker = connect(clock=clock)
     breaker.trip(1)

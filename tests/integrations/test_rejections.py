@@ -16,7 +16,7 @@ def expected(request):
 
 @pytest.fixture
 def rejection(connect, server, clock, expected):
-    client = connect(name="api", max_concurrent=1, clock=clock)
+    client = connect(name="api", failure_threshold=5, max_concurrent=1, clock=clock)
     breaker = client.group[server.url]
     with breaker:
         if expected == "CircuitOpenError":

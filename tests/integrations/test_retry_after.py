@@ -1,6 +1,7 @@
 """Retry-After opens the circuit, if the client was asked to obey it."""
 
 import time
+from concurrent.futures import ThreadPoolExecutor
 from email.utils import formatdate
 from urllib.parse import urlencode
 
@@ -79,3 +80,14 @@ def test_throttling_that_names_no_delay_is_nothing(answer):
 def test_milliseconds_come_first(answer, value, seconds):
     breaker = answer(429, {"Retry-After": "7", "retry-after-ms": value})
     assert breaker.stats().retry_after == seconds
+
+
+def test_the_longer_of_two_delays_holds(connect, server, clock):
+    slow, quick = (connect(retry_after=True, clock=clock) for _ in range(2))
+    with ThreadPoolExecutor() as threads:
+        running = threads.submit(slow.get, f"{server.url}/hang/429?Retry-After=60")
+        server.arrived.wait()
+        quick.get(f"{server.url}/status/429?Retry-After=1")
+        server.resume.set()
+        running.result()
+    assert quick.group[server.url].stats().retry_after == 60

@@ -7,8 +7,6 @@ have no hook that survives `with_options`, so a client gets a subclass, as its c
 
 from __future__ import annotations
 
-import functools
-import inspect
 import re
 import sys
 from types import ModuleType
@@ -21,9 +19,9 @@ from tripcoil._clients.error_events import Decompressed, reader_for, status_of_e
 from tripcoil._clients.http import HttpPolicy, asked_delay, is_answer
 from tripcoil._clients.keys import shortened
 from tripcoil._clients.rejection import ClientRejection
-from tripcoil._clients.subclasses import hook, methods
 from tripcoil._clients.tables import FAILING
 from tripcoil._clients.tries import Tries, current, within
+from tripcoil._clients.wrapping import UNCHANGED, Context, Hooks
 
 if TYPE_CHECKING:
     from tripcoil._clients.http import HttpOptions
@@ -204,53 +202,43 @@ def _install_transports(http_client: Any) -> None:
         shared.wrap_transports(http_client, _Transport)
 
 
-def _overrides(base: Any) -> dict[str, Any]:
-    def unguarded(self: Any) -> Any:
-        return vars(self).get("_tripcoil_request") or functools.partial(base.request, self)
-
-    def request(self: Any, *args: Any, **kwargs: Any) -> Any:
-        with within(_Tries(self)):
-            return unguarded(self)(*args, **kwargs)
-
-    async def request_async(self: Any, *args: Any, **kwargs: Any) -> Any:
-        with within(_Tries(self)):
-            return await unguarded(self)(*args, **kwargs)
-
-    def copy(self: Any, *args: Any, **kwargs: Any) -> Any:
-        # Anthropic's SDK passes `credentials` on only from a client of exactly its own class.
-        plain = object.__new__(base)
-        plain.__dict__ = vars(self)
-        made = plain.copy(*args, **kwargs)
-        _install(made, self._tripcoil_policy)
-        return made
-
-    def _prepare_options(self: Any, options: Any) -> Any:
-        if isinstance(tries := current.get(), _Tries):
-            tries.describe(options)
-        return base._prepare_options(self, options)
-
-    def _sleep_for_retry(self: Any, *args: Any, **kwargs: Any) -> Any:
-        if (tries := current.get()) and tries.last_error:
-            raise tries.last_error
-        return base._sleep_for_retry(self, *args, **kwargs)
-
-    return methods(copy, _prepare_options, _sleep_for_retry) | {
-        "request": request_async if inspect.iscoroutinefunction(base.close) else request,
-        "with_options": copy,
-    }
+def _preparing(client: Any, options: Any) -> Context:
+    if isinstance(tries := current.get(), _Tries):
+        tries.describe(options)
+    return UNCHANGED
 
 
-def _install(client: Any, policy: _Policy) -> None:
-    client._tripcoil_policy = policy
-    # A wrapper that an instrumentor has put on the client itself would hide the subclass's method.
-    client._tripcoil_request = vars(client).pop("request", None)
-    hook(client, _overrides)
+def _before_a_retry(client: Any, *_: Any, **__: Any) -> Context:
+    if (tries := current.get()) and tries.last_error:
+        raise tries.last_error
+    return UNCHANGED
+
+
+def _copy(client: Any, *args: Any, **kwargs: Any) -> Any:
+    # Anthropic's SDK passes `credentials` on only from a client of exactly its own class.
+    plain: Any = object.__new__(client._tripcoil_base)
+    plain.__dict__ = vars(client)
+    return _install(plain.copy(*args, **kwargs), client._tripcoil_policy)
+
+
+_HOOKS = Hooks(
+    request=lambda client, *_, **__: within(_Tries(client)),
+    _prepare_options=_preparing,
+    _sleep_for_retry=_before_a_retry,
+)
+
+
+def _install(client: Any, policy: _Policy) -> Any:
+    client._tripcoil_policy, client._tripcoil_base = policy, type(client)
+    hooked: Any = _HOOKS.subclass(type(client))
+    hooked.copy = hooked.with_options = _copy
+    return _HOOKS.install(client)
 
 
 def guard(client: Any, kind: type[ModelCall], options: HttpOptions[Any]) -> Group:
     """Guard an SDK's client, and the copies made of it from now on, with calls of this kind."""
     refuse_if_guarded("client", hasattr(client, "_tripcoil_policy"))
-    require_names(kind.sdk, client, "request", "_client", "_prepare_options", "_sleep_for_retry")
+    require_names(kind.sdk, client, "_client", *_HOOKS.by_name)
     policy = _Policy(kind, str(client.base_url), **options)
     _install_transports(client._client)
     _install(client, policy)

@@ -41,7 +41,7 @@ class StreamedCall(Call):
     """
 
     _idle_since = math.inf
-    _begun = _ended = _gave_way = _silent_probe = False
+    _begun = _ended = _gave_way = False
 
     def _acquire(self, breaker: Breaker) -> Permit:
         self._reference = weakref.ref(self)
@@ -77,16 +77,14 @@ class StreamedCall(Call):
 
     def allow_silence(self) -> None:
         """The server may rightly say nothing for long, so the call is never slow or stalled."""
-        if self._breaker.state is State.HALF_OPEN:  # to be taken as answered would pass the probe
-            self._silent_probe = True
+        self._permit._open_ended()
+        if self._breaker.state is State.HALF_OPEN:  # nor may it keep every other call out
             self.idle()
-        else:
-            self._permit._answered()
 
     def await_stream(self) -> None:
         """The server has answered. The call is timed to here, and the rest decides its outcome."""
-        self._begun = True
         self._renew_permit()
+        self._begun = True
         self._permit._answered()
         self.idle()
 
@@ -112,15 +110,14 @@ class StreamedCall(Call):
         permit.ignore()
 
     def _renew_permit(self) -> None:
-        """Replace a permit that was given up, or whose time has gone on a probe's silence."""
-        if self._gave_way or self._silent_probe:
-            # What becomes of a stream from before an opening says nothing of the recovery.
-            wanted = (State.CLOSED, State.HALF_OPEN) if self._silent_probe else (State.CLOSED,)
-            self._gave_way = self._silent_probe = False
-            self._permit.ignore()
-            if self._breaker.state in wanted:
+        if self._gave_way:
+            self._gave_way = False
+            # The end of an answer that began before an opening says nothing of the recovery.
+            state = self._breaker.state
+            if state is State.CLOSED or (state is State.HALF_OPEN and not self._begun):
                 with contextlib.suppress(RejectedError):
                     self._permit = self._breaker.acquire()
+                    self._permit._open_ended()
 
     def _end(self) -> bool:
         """Get ready for the verdict. Returns False if the call has had one."""

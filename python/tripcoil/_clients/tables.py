@@ -51,10 +51,9 @@ def _name(kind: type) -> str:
 @functools.cache
 def _table(name: str) -> Any:
     try:
-        table = importlib.import_module(f"tripcoil.{name}")
+        return importlib.import_module(f"tripcoil.{name}")
     except (ImportError, AttributeError, TypeError):  # a version of the library that it predates
         return None
-    return table if hasattr(table, "_is_answer") else None
 
 
 def outcome_of(error: Exception) -> bool | None:
