@@ -20,7 +20,7 @@ dependencies = { "lua >= 5.1, ~= 5.2, < 5.6" }
 local function on_unix(system, flags)
     return {
         install_command = 'mkdir -p "$(LIBDIR)/tripcoil/internal" && $(CC) $(CFLAGS) -std=gnu11 -fvisibility=hidden'
-            .. ' -Icore -I"$(LUA_INCDIR)" core/*/*.c core/breaker/*/*.c core/os/posix/*.c core/os/' .. system
+            .. ' -Icore -I"$(LUA_INCDIR)" core/*/*.c core/os/posix/*.c core/os/' .. system
             .. "/*.c lua/ext/*.c " .. flags .. ' $(LIBFLAG) -o "$(LIBDIR)/tripcoil/internal/native.so"',
     }
 end
@@ -29,9 +29,8 @@ end
 local function on_windows(flags, link)
     return {
         build_command = "$(CC) $(CFLAGS) " .. flags .. ' -Icore -I"$(LUA_INCDIR)" core/breaker/*.c core/fleet/*.c'
-            .. " core/breaker/adaptive/*.c core/breaker/records/*.c core/breaker/settings/*.c"
-            .. " core/members/*.c core/metrics/*.c core/os/windows/*.c core/store/*.c core/values/*.c lua/ext/*.c"
-            .. ' "$(LUA_LIBDIR)/$(LUALIB)" ' .. link,
+            .. " core/circuit/*.c core/members/*.c core/metrics/*.c core/os/windows/*.c core/store/*.c core/values/*.c"
+            .. ' lua/ext/*.c "$(LUA_LIBDIR)/$(LUALIB)" ' .. link,
         install = { lib = { ["tripcoil.internal.native"] = "native.dll" } },
     }
 end
@@ -49,6 +48,7 @@ build = {
         lua = {
             tripcoil = "lua/tripcoil/init.lua",
             ["tripcoil.resty"] = "lua/tripcoil/resty.lua",
+            ["tripcoil.handlers"] = "lua/tripcoil/handlers.conf",
             ["tripcoil.testing"] = "lua/tripcoil/testing.lua",
             ["tripcoil.internal.admission"] = "lua/tripcoil/internal/admission.lua",
             ["tripcoil.internal.breaker"] = "lua/tripcoil/internal/breaker.lua",
@@ -69,16 +69,17 @@ build = {
             ["tripcoil.internal.probes"] = "lua/tripcoil/internal/probes.lua",
             ["tripcoil.internal.request"] = "lua/tripcoil/internal/request.lua",
             ["tripcoil.internal.holders"] = "lua/tripcoil/internal/holders.lua",
-            ["tripcoil.internal.resty.access"] = "lua/tripcoil/internal/resty/access.lua",
             ["tripcoil.internal.resty.address"] = "lua/tripcoil/internal/resty/address.lua",
+            ["tripcoil.internal.resty.balancer"] = "lua/tripcoil/internal/resty/balancer.lua",
             ["tripcoil.internal.resty.check_plan"] = "lua/tripcoil/internal/resty/check_plan.lua",
             ["tripcoil.internal.resty.checker"] = "lua/tripcoil/internal/resty/checker.lua",
+            ["tripcoil.internal.resty.clients"] = "lua/tripcoil/internal/resty/clients.lua",
+            ["tripcoil.internal.resty.exchange"] = "lua/tripcoil/internal/resty/exchange.lua",
+            ["tripcoil.internal.resty.guard"] = "lua/tripcoil/internal/resty/guard.lua",
             ["tripcoil.internal.resty.health"] = "lua/tripcoil/internal/resty/health.lua",
-            ["tripcoil.internal.resty.passage"] = "lua/tripcoil/internal/resty/passage.lua",
-            ["tripcoil.internal.resty.retry_after"] = "lua/tripcoil/internal/resty/retry_after.lua",
+            ["tripcoil.internal.resty.proxied_call"] = "lua/tripcoil/internal/resty/proxied_call.lua",
+            ["tripcoil.internal.resty.proxy"] = "lua/tripcoil/internal/resty/proxy.lua",
             ["tripcoil.internal.resty.rules"] = "lua/tripcoil/internal/resty/rules.lua",
-            ["tripcoil.internal.resty.unrecorded"] = "lua/tripcoil/internal/resty/unrecorded.lua",
-            ["tripcoil.internal.resty.fast_path"] = "lua/tripcoil/internal/resty/fast_path.lua",
             ["tripcoil.internal.store"] = "lua/tripcoil/internal/store.lua",
             ["tripcoil.internal.timeout"] = "lua/tripcoil/internal/timeout.lua",
             ["tripcoil.internal.wrap"] = "lua/tripcoil/internal/wrap.lua",

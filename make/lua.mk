@@ -1,7 +1,7 @@
 # The Lua binding: one rock tree for Lua 5.4 and LuaJIT (as 5.1), and another under the sanitizers.
 
 ROCKSPEC := $(wildcard tripcoil-*.rockspec)
-LUA_SOURCES := $(ROCKSPEC) $(CORE_SOURCES) $(CORE_HEADERS) $(wildcard lua/ext/*.[ch] lua/tripcoil/*.lua \
+LUA_SOURCES := $(ROCKSPEC) $(CORE_SOURCES) $(CORE_HEADERS) $(wildcard lua/ext/*.[ch] lua/tripcoil/*.* \
 	lua/tripcoil/internal/*.lua lua/tripcoil/internal/resty/*.lua)
 LUA_C_FILES := $(wildcard lua/ext/*.[ch] tests/lua/*.c)
 LUA_CFLAGS := -g -fPIC -Wall -Wextra -Wpedantic -Wshadow -Werror
@@ -34,6 +34,11 @@ build/lua-host/%: tests/lua/host.c $(LUA_SOURCES) | system-packages
 	@gcc -O1 $(LUA_CFLAGS) $(LUA_SANITIZERS) -Icore $(filter %.c,$^) -Wl,--wrap=calloc -pthread -lm \
 		$$(pkg-config --cflags --libs $*) -o $@
 
+# A second nginx for the tests, with HTTP/3.
+build/nginx-%/nginx: make/unpack-nginx | system-packages
+	@echo "Unpacking the nginx of Debian $* into $(@D)"
+	@sh make/unpack-nginx $* $(CURDIR)/$(@D)
+
 .PHONY: build-lua test-lua test-nginx lint-lua sanitize-lua
 
 build-lua: build/rocks/.ready
@@ -42,8 +47,9 @@ test-lua: build/rocks/.ready
 	$(call busted,build/rocks,lua5.4,5.4)
 	$(call busted,build/rocks,luajit,5.1)
 
-test-nginx: build/rocks/.ready $(VENV)/.ready
+test-nginx: build/rocks/.ready build/nginx-trixie/nginx $(VENV)/.ready
 	$(VENV)/bin/pytest tests/nginx
+	TRIPCOIL_NGINX=build/nginx-trixie $(VENV)/bin/pytest tests/nginx
 
 sanitize-lua: build/rocks-asan/.ready build/lua-host/lua5.4 build/lua-host/luajit $(VENV)/.ready
 	LUA_PATH="lua/?.lua;lua/?/init.lua" build/lua-host/lua5.4 tests/lua/workload.lua

@@ -106,21 +106,16 @@ static int breaker_new(lua_State *L)
     return *box ? 1 : error_raise(L, &error);
 }
 
-/* member(name, settings, store?, key) -> breaker, why the store refused it if it is private */
+/* member(name, settings, store?, key) -> breaker */
 static int member_new(lua_State *L)
 {
     tc_parent parent = parent_check(L);
     size_t length;
     const char *key = luaL_checklstring(L, 4, &length);
     tc_breaker **box = box_new(L, BREAKER_TYPE, sizeof(tc_breaker *));
-    bool is_private;
     tc_error error;
-
-    *box = tc_member_new_or_private(&parent, key, length, &is_private, &error);
-    if (!*box)
-        return error_raise(L, &error);
-    lua_pushstring(L, is_private ? error.message : NULL);
-    return 2;
+    *box = tc_member_new(&parent, key, length, &error);
+    return *box ? 1 : error_raise(L, &error);
 }
 
 /* name(breaker) -> name */
@@ -132,7 +127,7 @@ static int breaker_name(lua_State *L)
     return 1;
 }
 
-/* warning(breaker) -> what to log about a new handle, if anything */
+/* warning(breaker) -> what there is to log, if anything */
 static int breaker_warning(lua_State *L)
 {
     tc_error warning;
@@ -141,12 +136,16 @@ static int breaker_warning(lua_State *L)
     return 1;
 }
 
-/* explain(breaker, rejection) -> what an adaptive breaker knows */
+/* explain(breaker, rejection) -> what an adaptive breaker knows; nil for any other */
 static int breaker_explain(lua_State *L)
 {
     char text[TC_EXPLANATION_MAX];
     tc_result rejection = (tc_result)luaL_checkinteger(L, 2);
-    lua_pushlstring(L, text, tc_explain(box_check(L, 1, BREAKER_TYPE), rejection, text));
+    size_t length = tc_explain(box_check(L, 1, BREAKER_TYPE), rejection, text);
+    if (length)
+        lua_pushlstring(L, text, length);
+    else
+        lua_pushnil(L);
     return 1;
 }
 
@@ -230,13 +229,11 @@ static void set_number(lua_State *L, const char *key, tc_value_type type, double
     lua_setfield(L, -2, key);
 }
 
-/* history(breaker) -> list of tables | nil, message, kind */
+/* history(breaker) -> list of tables */
 static int breaker_history(lua_State *L)
 {
     tc_history history;
-    tc_error error;
-    if (!tc_read_history(box_check(L, 1, BREAKER_TYPE), &history, &error))
-        return error_return(L, &error);
+    tc_read_history(box_check(L, 1, BREAKER_TYPE), &history);
     lua_createtable(L, (int)history.count, 0);
     for (size_t i = 0; i < history.count; i++) {
         const tc_history_entry *entry = &history.entries[i];
@@ -312,6 +309,4 @@ void breaker_open(lua_State *L)
     };
     type_define(L, BREAKER_TYPE, breaker_release);
     functions_add(L, functions);
-    lua_pushstring(L, tc_untracked_warning);
-    lua_setfield(L, -2, "UNTRACKED_WARNING");
 }

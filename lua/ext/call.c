@@ -21,6 +21,7 @@ enum { SCRATCH = 3 };
 #define STEP_ADMITTED lua_upvalueindex(3) /* (breaker, holder, result, fn, ...) */
 #define STEP_FINISH lua_upvalueindex(4)   /* (breaker, holder, ok, ...) */
 #define STEP_RECORDED lua_upvalueindex(5) /* (breaker, holder, result, ...) */
+#define STATUS_KEY lua_upvalueindex(6)
 
 static int return_all(lua_State *L, int status, lua_KContext unused)
 {
@@ -45,6 +46,17 @@ static int hand_over_result(lua_State *L, int step, int32_t result)
     return hand_over(L, step);
 }
 
+/* Whether the first result may be an HTTP response, which Lua must judge. */
+static bool has_status(lua_State *L)
+{
+    if (!lua_istable(L, HOLDER + 1))
+        return false;
+    lua_pushvalue(L, STATUS_KEY);
+    bool found = lua_rawget(L, HOLDER + 1) == LUA_TNUMBER;
+    lua_pop(L, 1);
+    return found;
+}
+
 static int finish(lua_State *L, int status, lua_KContext held)
 {
     bool ok = status == LUA_OK || status == LUA_YIELD;
@@ -54,7 +66,7 @@ static int finish(lua_State *L, int status, lua_KContext held)
 
     bool answered =
         ok && (top < HOLDER + 2 || lua_toboolean(L, HOLDER + 1) || lua_isnil(L, HOLDER + 2));
-    if (!answered || lua_rawgeti(L, BREAKER, PLAIN) != LUA_TNUMBER ||
+    if (!answered || has_status(L) || lua_rawgeti(L, BREAKER, PLAIN) != LUA_TNUMBER ||
         lua_rawgeti(L, BREAKER, SPARE) != LUA_TBOOLEAN) {
         lua_settop(L, top);
         lua_pushboolean(L, ok);
@@ -104,7 +116,8 @@ static int shortcut(lua_State *L)
     lua_settop(L, 4);
     luaL_getmetatable(L, HOLDER_TYPE);
     lua_insert(L, 1);
-    lua_pushcclosure(L, call, 5);
+    lua_pushliteral(L, "status");
+    lua_pushcclosure(L, call, 6);
     return 1;
 }
 

@@ -20,31 +20,13 @@ void holder_unlink(holder *self)
     self->list = NULL;
 }
 
-int32_t holder_result(const holder *self, tc_result result)
-{
-    if ((self->permit.flags & TC_PERMIT_HOLDS) && self->context->watching)
-        result |= RESULT_HOLDS;
-    return (int32_t)result;
-}
-
-/* The two functions below are on every call. With their rarer work out of line, each is a few tests
- * and a jump into the core. */
-#define OUT_OF_LINE TC_NOINLINE
-
-OUT_OF_LINE static int32_t admit_watched(holder *self, double now)
-{
-    return holder_result(self, tc_admit_from(self->breaker, &self->permit, 0, now));
-}
-
 int32_t holder_admit(holder *self, double now, bool alone)
 {
     if (!self->breaker)
         return RESULT_FINALIZED;
     if (self->context->probes && !alone)
         return RESULT_MAY_RIDE;
-    if (self->context->watching)
-        return admit_watched(self, now);
-    return (int32_t)tc_admit_from(self->breaker, &self->permit, 0, now);
+    return (int32_t)tc_admit(self->breaker, &self->permit, TC_HAS_NO_SITE_YET, 0, now);
 }
 
 static void detach(holder *self)
@@ -57,25 +39,20 @@ static void detach(holder *self)
     }
 }
 
-OUT_OF_LINE static int32_t record_attached(holder *self, int outcome, double now)
-{
-    detach(self);
-    return (int32_t)tc_record(self->breaker, &self->permit, (tc_outcome)outcome, now);
-}
-
 int32_t holder_record(holder *self, int outcome, double now)
 {
     if (!self->breaker)
         return 0;
-    if (self->list || self->probing)
-        return record_attached(self, outcome, now);
+    detach(self);
     return (int32_t)tc_record(self->breaker, &self->permit, (tc_outcome)outcome, now);
 }
 
-void holder_answered(holder *self, double now)
+int32_t holder_answered(holder *self, double now)
 {
-    if (self->breaker)
-        tc_answered(self->breaker, &self->permit, now);
+    if (!self->breaker)
+        return 0;
+    self->answered = true;
+    return (int32_t)tc_answered(self->breaker, &self->permit, now);
 }
 
 void holder_name_cause(holder *self, const char *text, size_t length)
@@ -87,15 +64,6 @@ void holder_name_cause(holder *self, const char *text, size_t length)
 double holder_retry_after(const holder *self)
 {
     return self->permit.retry_after;
-}
-
-bool holder_has(const holder *self, int setting)
-{
-    tc_settings settings;
-    if (!self->breaker || setting < 0 || setting >= TC_BREAKER_SETTINGS)
-        return false;
-    tc_settings_in_force(self->breaker, &settings);
-    return settings.value[setting] != 0;
 }
 
 static int holder_finalize(lua_State *L)
@@ -141,13 +109,6 @@ static int record_delay(lua_State *L)
     detach(self);
     lua_pushinteger(
         L, self->breaker ? tc_record_retry_after(self->breaker, &self->permit, seconds, now) : 0);
-    return 1;
-}
-
-/* is_on(holder, setting) -> boolean */
-static int is_on(lua_State *L)
-{
-    lua_pushboolean(L, holder_has(luaL_checkudata(L, 1, HOLDER_TYPE), (int)lua_tointeger(L, 2)));
     return 1;
 }
 
@@ -198,14 +159,14 @@ static int rides(lua_State *L)
     return 1;
 }
 
-/* admit_from(holder, site, now) -> result, after WANTS_SITE */
-static int admit_from(lua_State *L)
+/* admit_with(holder, flags, site, now) -> result */
+static int admit_with(lua_State *L)
 {
     holder *self = luaL_checkudata(L, 1, HOLDER_TYPE);
-    uint64_t site = (uint64_t)luaL_checkinteger(L, 2);
+    unsigned how = (unsigned)luaL_checkinteger(L, 2);
+    uint64_t site = (uint64_t)luaL_checkinteger(L, 3);
     luaL_argcheck(L, self->breaker, 1, "it was finalized");
-    tc_result result = tc_admit_from(self->breaker, &self->permit, site, lua_tonumber(L, 3));
-    lua_pushinteger(L, holder_result(self, result));
+    lua_pushinteger(L, tc_admit(self->breaker, &self->permit, how, site, lua_tonumber(L, 4)));
     return 1;
 }
 
@@ -225,13 +186,12 @@ void holder_open(lua_State *L)
         {"admit", admit},
         {"record", record},
         {"record_delay", record_delay},
-        {"is_on", is_on},
         {"retry_after", retry_after},
         {"name_cause", name_cause},
         {"duration", duration},
         {"start_probe", start_probe},
         {"rides", rides},
-        {"admit_from", admit_from},
+        {"admit_with", admit_with},
         {"may_be_nested", may_be_nested},
         {NULL, NULL},
     };

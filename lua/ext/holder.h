@@ -15,27 +15,22 @@ struct tripcoil_holder {
     context *context;
     holder **list; /* the head of the list that it is in until it is recorded, or NULL */
     holder *next, **link;
-    bool probing; /* counted in the context's probes */
+    bool probing;  /* counted in the context's probes */
+    bool is_call;  /* in a list: nothing can record it once its request has ended */
+    bool answered; /* in a list: its answer has begun */
 };
 
-/* The binding's own flags in a tc_result. With the first two, nothing was admitted. */
+/* The binding's own flags in a tc_result. With either, nothing was admitted. */
 enum {
-    RESULT_MAY_RIDE = 1 << 13,  /* a probe is running: look for it, then admit with `alone` */
-    RESULT_FINALIZED = 1 << 14, /* take another holder */
-    RESULT_HOLDS = 1 << 15      /* the permit keeps others out, and its request may be cut short */
+    RESULT_MAY_RIDE = 1 << 13, /* a probe is running: look for it, then admit with `alone` */
+    RESULT_FINALIZED = 1 << 14 /* take another holder */
 };
 
 int32_t holder_admit(holder *self, double now, bool alone);
 int32_t holder_record(holder *self, int outcome, double now);
-void holder_answered(holder *self, double now);
+int32_t holder_answered(holder *self, double now);
 void holder_name_cause(holder *self, const char *text, size_t length);
 double holder_retry_after(const holder *self);
-
-/* Whether a tc_setting is on among those in force. */
-bool holder_has(const holder *self, int setting);
-
-/* Adds the binding's flags to the result that filled the holder. */
-int32_t holder_result(const holder *self, tc_result result);
 
 void holder_link(holder *self, holder **list);
 void holder_unlink(holder *self);

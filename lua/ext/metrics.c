@@ -1,25 +1,9 @@
 /* The core's Prometheus text, as a Lua string. */
 #include "metrics.h"
 
-#include <stdlib.h>
-
 #include "breaker.h"
 
-/* Owns the text while it is copied, which may raise. */
-#define TEXT_TYPE "tripcoil.native.text"
 #define SCRAPES_TYPE "tripcoil.native.scrapes"
-
-static void text_free(char **box)
-{
-    free(*box);
-    *box = NULL;
-}
-
-static int text_finalize(lua_State *L)
-{
-    text_free(luaL_checkudata(L, 1, TEXT_TYPE));
-    return 0;
-}
 
 static int scrapes_finalize(lua_State *L)
 {
@@ -40,20 +24,19 @@ static int metrics(lua_State *L)
         lua_pop(L, 1);
     }
 
-    char **text = box_new(L, TEXT_TYPE, sizeof(char *));
+    void **text = allocation_new(L);
     tc_error error;
     *text = tc_metrics_text(lua_touserdata(L, lua_upvalueindex(1)), breakers, now, count, &length,
                             &error);
     if (!*text)
         return error_raise(L, &error);
     lua_pushlstring(L, *text, length);
-    text_free(text);
+    allocation_free(text);
     return 1;
 }
 
 void metrics_open(lua_State *L)
 {
-    type_define(L, TEXT_TYPE, text_finalize);
     type_define(L, SCRAPES_TYPE, scrapes_finalize);
     box_new(L, SCRAPES_TYPE, sizeof(tc_scrapes));
     lua_pushcclosure(L, metrics, 1);

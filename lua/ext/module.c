@@ -2,18 +2,25 @@
  * only on those that are opened before it, at the end of this file. */
 #include "breaker.h"
 #include "call.h"
-#include "fast_path.h"
 #include "group.h"
 #include "holder.h"
+#include "introspection.h"
 #include "metrics.h"
-#include "nginx.h"
-#include "os/os.h"
 #include "pool.h"
 #include "request.h"
 #include "settings.h"
+#include "statuses.h"
 #include "store.h"
 #include "testing.h"
-#include "upstream.h"
+
+#ifdef _WIN32
+#define EXPORT __declspec(dllexport)
+#else
+#define EXPORT __attribute__((visibility("default")))
+#endif
+
+/* The core's fork handlers must outlive a Lua state that unloads this module. */
+void tc_os_stay_loaded(void);
 
 static int quote(lua_State *L)
 {
@@ -28,10 +35,10 @@ static int quote(lua_State *L)
 static const struct tripcoil_hot {
     int32_t (*admit)(struct tripcoil_holder *holder, double now, bool alone);
     int32_t (*record)(struct tripcoil_holder *holder, int outcome, double now);
-    void (*answered)(struct tripcoil_holder *holder, double now);
+    int32_t (*answered)(struct tripcoil_holder *holder, double now);
     void (*name_cause)(struct tripcoil_holder *holder, const char *text, size_t length);
     double (*retry_after)(const struct tripcoil_holder *holder);
-    bool (*is_on)(const struct tripcoil_holder *holder, int setting);
+    int (*status_outcome)(const void *statuses, int status);
     bool (*group_use)(struct tripcoil_group *group, int place);
     void (*pool_exclude)(struct tripcoil_pool *pool, int host);
     int32_t (*pool_pick)(struct tripcoil_pool *pool, struct tripcoil_holder *into, const char *key,
@@ -39,42 +46,31 @@ static const struct tripcoil_hot {
     int (*pool_picked)(const struct tripcoil_pool *pool);
     bool (*pool_has_untried)(struct tripcoil_pool *pool);
     bool (*pool_outdated)(const struct tripcoil_pool *pool);
-    bool (*watch_start)(struct tripcoil_watch *watch, void *request);
-    void (*watch_add)(struct tripcoil_watch *watch, struct tripcoil_holder *holder);
+    void (*watch_setup)(struct tripcoil_context *context, void *add_cleanup, void *status_of);
+    int (*watch_of)(struct tripcoil_context *context, void *request, struct tripcoil_watch *spare);
+    void (*watch_add)(struct tripcoil_watch *watch, struct tripcoil_holder *holder, bool is_call);
     bool (*watch_ended)(const struct tripcoil_watch *watch);
-    int (*request_ended)(void *request);
+    bool (*watch_is_empty)(const struct tripcoil_watch *watch);
     int (*next_ended)(struct tripcoil_context *context);
-    double (*request_key)(void *request);
-    bool (*satisfy_any)(void *request);
-    void (*exchange_start)(struct tripcoil_exchange *exchange, void *request, bool latest);
-    bool (*exchange_of)(const struct tripcoil_exchange *exchange, void *request);
-    bool (*exchange_is_latest)(const struct tripcoil_exchange *exchange);
-    int (*exchange_judge)(struct tripcoil_exchange *exchange, void *request, int moment,
-                          const void *statuses);
 } hot = {
     .admit = holder_admit,
     .record = holder_record,
     .answered = holder_answered,
     .name_cause = holder_name_cause,
     .retry_after = holder_retry_after,
-    .is_on = holder_has,
+    .status_outcome = status_outcome,
     .group_use = group_use,
     .pool_exclude = pool_exclude,
     .pool_pick = pool_pick,
     .pool_picked = pool_picked,
     .pool_has_untried = pool_has_untried,
     .pool_outdated = pool_outdated,
-    .watch_start = watch_start,
+    .watch_setup = watch_setup,
+    .watch_of = watch_of,
     .watch_add = watch_add,
     .watch_ended = watch_ended,
-    .request_ended = request_ended,
+    .watch_is_empty = watch_is_empty,
     .next_ended = next_ended,
-    .request_key = nginx_request_key,
-    .satisfy_any = nginx_satisfy_any,
-    .exchange_start = exchange_start,
-    .exchange_of = exchange_of,
-    .exchange_is_latest = exchange_is_latest,
-    .exchange_judge = exchange_judge,
 };
 
 static const struct {
@@ -86,7 +82,6 @@ static const struct {
     {"IGNORED", TC_IGNORED},
     {"CANCELLED", TC_CANCELLED},
     {"NESTED", TC_NESTED},
-    {"ADAPTIVE", TC_ADAPTIVE},
     {"WANTS_SITE", TC_WANTS_SITE},
     {"REJECTED_OPEN", TC_REJECTED_OPEN},
     {"REJECTED_FULL", TC_REJECTED_FULL},
@@ -94,24 +89,13 @@ static const struct {
     {"SHADOWED", TC_SHADOWED},
     {"PROBE", TC_PROBE},
     {"CHANGED", TC_CHANGED},
-    {"UNTRACKED", TC_UNTRACKED},
+    {"WARNING", TC_WARNING},
+    {"UNREFUSABLE", TC_UNREFUSABLE},
     {"SUCCEEDED", TC_SUCCEEDED},
     {"FAILED", TC_FAILED},
     {"AGAIN", TC_AGAIN},
-    {"OVER_CAP", TC_OVER_CAP},
     {"MAY_RIDE", RESULT_MAY_RIDE},
     {"FINALIZED", RESULT_FINALIZED},
-    {"HOLDS", RESULT_HOLDS},
-    {"AT_BALANCER", AT_BALANCER},
-    {"AT_HEADERS", AT_HEADERS},
-    {"AT_CHUNK", AT_CHUNK},
-    {"AT_ANSWER", AT_ANSWER},
-    {"AT_LOG", AT_LOG},
-    {"AT_OTHER", AT_OTHER},
-    {"EXCHANGE_UNDECIDED", EXCHANGE_UNDECIDED},
-    {"EXCHANGE_ANSWERED", EXCHANGE_ANSWERED},
-    {"EXCHANGE_UNSENT", EXCHANGE_UNSENT},
-    {"CAUSE_BODY", CAUSE_BODY},
     {"FOR_BREAKER", TC_FOR_BREAKER},
     {"FOR_GROUP", TC_FOR_GROUP},
     {"FOR_POOL", TC_FOR_POOL},
@@ -119,7 +103,7 @@ static const struct {
     {"ERROR_MISSING", TC_ERROR_MISSING},
 };
 
-TC_EXPORT int luaopen_tripcoil_internal_native(lua_State *L)
+EXPORT int luaopen_tripcoil_internal_native(lua_State *L)
 {
     lua_newtable(L);
     for (size_t i = 0; i < sizeof constants / sizeof *constants; i++) {
@@ -134,7 +118,7 @@ TC_EXPORT int luaopen_tripcoil_internal_native(lua_State *L)
     lua_setfield(L, -2, "quote");
 
     tc_os_stay_loaded();
-    nginx_find();
+    introspection_open(L);
     context_open(L);
     settings_open(L);
     store_open(L);
@@ -145,8 +129,7 @@ TC_EXPORT int luaopen_tripcoil_internal_native(lua_State *L)
     pool_open(L);
     metrics_open(L);
     request_open(L);
-    upstream_open(L);
-    fast_path_open(L);
+    statuses_open(L);
     testing_open(L);
     return 1;
 }

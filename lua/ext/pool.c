@@ -129,14 +129,12 @@ int32_t pool_pick(pool_box *box, holder *into, const char *key, size_t length, d
     box->picked = TC_NO_HOST;
     if (!pool)
         return TC_REJECTED_OPEN;
-    tc_result result =
-        key ? tc_pool_pick_by_key(pool, key, length, tried, &box->picked, &into->permit, now)
-            : tc_pool_pick(pool, tried, &box->picked, &into->permit, now);
+    tc_result result = tc_pool_pick(pool, key, length, tried, &box->picked, &into->permit, now);
     if (box->picked != TC_NO_HOST) {
         tc_breaker_release(into->breaker);
         into->breaker = tc_breaker_retain(tc_pool_breaker(pool, box->picked));
     }
-    return holder_result(into, result);
+    return (int32_t)result;
 }
 
 int pool_picked(const pool_box *box)

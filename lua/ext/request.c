@@ -1,113 +1,107 @@
-/* Notices the end of an nginx request, however it comes. After ngx.exit, ngx.exec or a client abort
- * no Lua code of the call runs again, so the permits of its calls are given back from here.
- * lua/tripcoil/internal/request.lua does the rest. */
+/* After ngx.exit, ngx.exec or a client's abort no Lua code of a call runs again, so its permit is
+ * given back from nginx's cleanup hook. lua/tripcoil/internal/request.lua does the rest. A request
+ * is only ever passed back to nginx, and never read. */
 #include "request.h"
 
-#include "nginx.h"
+#include <string.h>
 
 #define WATCH_TYPE "tripcoil.native.watch"
 
-typedef struct {
-    void *request;
-    void *at_work; /* when the cleanups first ran */
-    int how;
-} ending;
+enum { CLIENT_CLOSED_REQUEST = 499 };
+
+/* What the hook returns, for its caller to fill. */
+struct nginx_cleanup {
+    void (*handler)(void *data);
+    void *data;
+    struct nginx_cleanup *next;
+};
 
 /* Lua keeps every watch for as long as its state lives, and uses it for request after request. */
 struct tripcoil_watch {
     context *context;
-    void *request;
     holder *first;
     watch *next_ended;
     int id;
+    unsigned uses;
     bool ended, aborted;
 };
 
-void watch_add(watch *self, holder *held)
-{
-    holder_link(held, &self->first);
-}
+/* The data of our cleanups. `use` tells whether the watch has gone on to another request. */
+typedef struct {
+    watch *watch;
+    void *request;
+    unsigned use;
+} watch_note;
 
-/* The log phase follows the cleanup, so by then an address alone does not tell a request from an
- * earlier one that nothing recorded. nginx detaches the list of cleanups before it runs them, so
- * one that is added then stays on the request as a mark. Only a request that nginx terminates has
- * its cleanups run again. */
-static void mark_terminated(void *data)
+/* An aborted call is left for Lua: it may count as a failure, whose transition must be announced.
+ */
+static void end_watch(watch *self)
 {
-    ending *end = data;
-    end->how = REQUEST_TERMINATED;
-    nginx_cleanup *added = nginx.cleanup_add(end->request, 0);
-    if (added) {
-        added->handler = mark_terminated;
-        added->data = end;
-    }
-}
-
-void request_mark_end(void *request)
-{
-    nginx_cleanup *added = nginx.cleanup_add(request, sizeof(ending));
-    if (added) {
-        added->handler = mark_terminated;
-        *(ending *)added->data = (ending){request, nginx_request_at_work(request), REQUEST_ENDED};
-    }
-}
-
-/* Only a new cleanup leads to the list, which subrequests share. */
-static const ending *ending_of(void *request)
-{
-    for (const nginx_cleanup *each = nginx.cleanup_add(request, 0); each; each = each->next) {
-        if (each->handler == mark_terminated)
-            return each->data;
-    }
-    return NULL;
-}
-
-int request_ended(void *request)
-{
-    const ending *end = ending_of(request);
-    return end ? end->how : 0;
-}
-
-void *request_terminated_by(void *request)
-{
-    const ending *end = ending_of(request);
-    return end && end->how == REQUEST_TERMINATED ? end->at_work : NULL;
-}
-
-/* An aborted call that may have been slow is left for Lua, because its failure could make a
- * transition, which must be announced. */
-static void watch_end(void *data)
-{
-    watch *self = data;
-    self->aborted = nginx.get_resp_status(self->request) == CLIENT_CLOSED_REQUEST;
-    for (holder *held = self->first, *next; held; held = next) {
+    for (holder *held = self->first, *next; held && !self->aborted; held = next) {
         next = held->next;
-        if (!self->aborted || !holder_has(held, TC_SLOW_CALL))
+        if (held->is_call)
             holder_record(held, TC_IGNORED, TC_NOW);
     }
-    request_mark_end(self->request);
     self->ended = true;
     self->next_ended = self->context->ended;
     self->context->ended = self;
 }
 
-/* False if nginx is out of memory. A watch that is running only moves to the main request, whose
- * status will say whether the client left. */
-bool watch_start(watch *self, void *request)
+/* In the HTTP module the log phase follows the cleanups, and addresses are reused. nginx detaches
+ * the cleanups before it runs them, so a note that is added again shows that phase its watch. */
+static void on_cleanup(void *data)
 {
-    if (self->request && !self->ended) {
-        if (!nginx.is_subrequest(request))
-            self->request = request;
-        return true;
+    watch_note *note = data;
+    watch *self = note->watch;
+    const context *shared = self->context;
+    if (note->use != self->uses)
+        return;
+    if (shared->status_of) {
+        self->aborted |= shared->status_of(note->request) == CLIENT_CLOSED_REQUEST;
+        struct nginx_cleanup *again = shared->add_cleanup(note->request, 0);
+        if (again) {
+            again->handler = on_cleanup;
+            again->data = note;
+        }
     }
-    nginx_cleanup *added = nginx.cleanup_add(request, 0);
+    if (!self->ended)
+        end_watch(self);
+}
+
+void watch_setup(context *shared, void *add_cleanup, void *status_of)
+{
+    memcpy((void *)&shared->add_cleanup, (void *)&add_cleanup, sizeof add_cleanup);
+    memcpy((void *)&shared->status_of, (void *)&status_of, sizeof status_of);
+}
+
+int watch_of(context *shared, void *request, watch *spare)
+{
+    struct nginx_cleanup *added = shared->add_cleanup(request, sizeof(watch_note));
     if (!added)
-        return false;
-    added->handler = watch_end;
-    added->data = self;
-    self->request = request;
-    self->ended = false;
-    return true;
+        return 0;
+    const struct nginx_cleanup *earlier = added->next;
+    while (earlier && earlier->handler != on_cleanup)
+        earlier = earlier->next;
+
+    watch_note *note = added->data;
+    if (earlier) {
+        *note = *(const watch_note *)earlier->data;
+    } else if (spare) {
+        spare->ended = spare->aborted = false;
+        *note = (watch_note){.watch = spare, .use = ++spare->uses};
+    } else {
+        return 0;
+    }
+    note->request = request;
+    added->handler = on_cleanup;
+    return note->use == note->watch->uses ? note->watch->id : 0;
+}
+
+void watch_add(watch *self, holder *held, bool is_call)
+{
+    held->is_call = is_call;
+    held->answered = false;
+    holder_link(held, &self->first);
 }
 
 bool watch_ended(const watch *self)
@@ -115,7 +109,11 @@ bool watch_ended(const watch *self)
     return self->ended;
 }
 
-/* The id of a watch whose request has ended, negated if the client aborted it, or 0 for none. */
+bool watch_is_empty(const watch *self)
+{
+    return !self->first;
+}
+
 int next_ended(context *shared)
 {
     watch *ended = shared->ended;
@@ -144,22 +142,15 @@ static int watch_new(lua_State *L)
     return 1;
 }
 
-/* watches(watch, holder) -> whether the holder still holds a permit of that request */
+/* watches(watch, holder) -> whether the holder still has a permit of that request, and whether its
+ * answer has begun */
 static int watch_has(lua_State *L)
 {
-    const holder *held = luaL_checkudata(L, 2, HOLDER_TYPE);
     const watch *self = luaL_checkudata(L, 1, WATCH_TYPE);
+    const holder *held = luaL_checkudata(L, 2, HOLDER_TYPE);
     lua_pushboolean(L, held->list == &self->first);
-    return 1;
-}
-
-/* start_watching() -> whether this nginx has what that takes */
-static int start_watching(lua_State *L)
-{
-    context *shared = context_get(L);
-    shared->watching = nginx.cleanup_add && nginx.get_resp_status;
-    lua_pushboolean(L, shared->watching);
-    return 1;
+    lua_pushboolean(L, held->answered);
+    return 2;
 }
 
 void request_open(lua_State *L)
@@ -167,7 +158,6 @@ void request_open(lua_State *L)
     static const luaL_Reg functions[] = {
         {"watch", watch_new},
         {"watches", watch_has},
-        {"start_watching", start_watching},
         {NULL, NULL},
     };
     type_define(L, WATCH_TYPE, watch_finalize);

@@ -60,7 +60,7 @@ static tc_setting setting_check(lua_State *L, int index)
 
 static bool policy_read(lua_State *L, tc_settings *settings, tc_error *error)
 {
-    if (!(settings->given >> TC_POLICY & 1))
+    if (!tc_given(settings, TC_POLICY))
         return true;
     char shown[SHOWN_SIZE];
     size_t length;

@@ -31,18 +31,19 @@ static int store_new(lua_State *L)
 static int store_names(lua_State *L)
 {
     const tc_store *store = box_check(L, 1, STORE_TYPE);
-    uint32_t count = tc_store_count(store);
-    int found = 0;
+    void **box = allocation_new(L);
+    size_t count;
+    tc_error error;
+    const tc_name *names = *box = tc_store_names(store, &count, &error);
+    if (!names)
+        return error_raise(L, &error);
 
-    lua_newtable(L);
-    for (uint32_t i = 0; i < count; i++) {
-        char name[TC_NAME_MAX];
-        size_t length = tc_store_name(store, i, name);
-        if (length) {
-            lua_pushlstring(L, name, length);
-            lua_rawseti(L, -2, ++found);
-        }
+    lua_createtable(L, (int)count, 0);
+    for (size_t i = 0; i < count; i++) {
+        lua_pushlstring(L, names[i].text, names[i].length);
+        lua_rawseti(L, -2, (int)i + 1);
     }
+    allocation_free(box);
     return 1;
 }
 

@@ -1,6 +1,9 @@
 #include "userdata.h"
 
+#include <stdlib.h>
 #include <string.h>
+
+#define ALLOCATION_TYPE "tripcoil.native.allocation"
 
 void type_define(lua_State *L, const char *name, lua_CFunction finalizer)
 {
@@ -36,6 +39,24 @@ void *box_check(lua_State *L, int index, const char *type)
         lua_error(L);
     }
     return object;
+}
+
+void allocation_free(void **box)
+{
+    free(*box);
+    *box = NULL;
+}
+
+static int allocation_finalize(lua_State *L)
+{
+    allocation_free((void **)luaL_checkudata(L, 1, ALLOCATION_TYPE));
+    return 0;
+}
+
+void **allocation_new(lua_State *L)
+{
+    type_define(L, ALLOCATION_TYPE, allocation_finalize);
+    return (void **)box_new(L, ALLOCATION_TYPE, sizeof(void *));
 }
 
 int error_raise(lua_State *L, const tc_error *error)

@@ -9,7 +9,6 @@
 #include <lauxlib.h>
 #include <lua.h>
 
-#include "os/compiler.h"
 #include "tripcoil.h"
 
 #if LUA_VERSION_NUM == 501
@@ -26,6 +25,10 @@ void *box_new(lua_State *L, const char *type, size_t size);
 
 /* Returns the core object that a userdata starts with. */
 void *box_check(lua_State *L, int index, const char *type);
+
+/* Pushes a box for memory that the core has allocated, which is then freed even after an error. */
+void **allocation_new(lua_State *L);
+void allocation_free(void **box);
 
 int error_raise(lua_State *L, const tc_error *error);
 

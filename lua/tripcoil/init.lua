@@ -13,6 +13,7 @@ local tripcoil = {
     store = store.open,
     group = require("tripcoil.internal.group"),
     pool = require("tripcoil.internal.pool").new,
+    set_logger = require("tripcoil.internal.log").set_logger,
     prometheus = require("tripcoil.internal.metrics"),
 }
 

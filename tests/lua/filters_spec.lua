@@ -167,3 +167,38 @@ describe("filters", function()
         support.refuses("is_failure must be a function", tripcoil.new, "x", { is_failure = true })
     end)
 end)
+
+describe("a returned HTTP response", function()
+    local function respond(status)
+        return { status = status, headers = {} }
+    end
+
+    it("is judged by its status, and still returned", function()
+        local breaker = support.breaker({ failure_threshold = 9 })
+        for _, status in ipairs({ 200, 404, 429, 503 }) do
+            assert.equal(status, breaker:call(respond, status).status)
+            breaker:wrap(respond, { fallback = error, fallback_on_failure = true })(status)
+            breaker:acquire():record(respond(status))
+        end
+        support.counts(breaker, 6, 3, 3)
+        assert.equal("503", breaker:stats().last_error)
+    end)
+
+    it("needs headers and a real status", function()
+        local breaker = support.breaker({ failure_threshold = 9 })
+        breaker:call(select, 1, { status = 503 })
+        for _, status in ipairs({ "503", 503.5, -1, 1e9, 0 / 0 }) do
+            breaker:call(respond, status)
+        end
+        breaker:call(setmetatable, {}, { __index = error })
+        support.counts(breaker, 7, 0, 0)
+    end)
+
+    it("is left to errors or is_failure if either is given", function()
+        for _, settings in ipairs({ { errors = "timeout" }, { is_failure = function() end } }) do
+            local breaker = support.breaker(settings)
+            breaker:call(respond, 503)
+            support.counts(breaker, 1, 0, 0)
+        end
+    end)
+end)

@@ -48,14 +48,11 @@ describe("LuaJIT", function()
         ["a call with every rule on"] = { "{ window = 9, slow_call = 9, max_concurrent = 9 }", CALL },
         wrap = { "{}", "local guarded = breaker:wrap(add)" },
         ["wrap with a fallback"] = { "{}", "local guarded = breaker:wrap(add, { fallback = add })" },
-        ["a pool's pick"] = {
+        ["a pool's call"] = {
             "{}",
-            [[local internal, blank = require("tripcoil.internal.pool"), require("tripcoil.internal.permit").blank
-            local pool, tried, permit = require("tripcoil").pool("p", { "a", "b", "c" }), { "a" }, blank()
-            local function guarded(i)
-                internal.pick(pool, tried, blank(permit), "key"):succeed()
-                return internal.has_untried(pool, tried) and i
-            end]],
+            [[local pool = require("tripcoil").pool("p", { "a", "b", "c" })
+            local function length(host, i) return #host + i end
+            local function guarded(i) return (pool:call(length, i)) end]],
         },
     }) do
         it("keeps " .. name .. " inside a compiled loop", function()

@@ -112,3 +112,17 @@ if _VERSION >= "Lua 5.4" then
         end)
     end)
 end
+
+describe("fail(err)", function()
+    it("keeps the error and its cause, in a permit and in a tracker", function()
+        local breaker = support.breaker({ failure_threshold = 9 })
+        local failures = support.events(breaker, "failure")
+        breaker:acquire():fail("read: timeout")
+        assert.equal("timeout", breaker:stats().last_error)
+        breaker:track(function(call)
+            call:fail(503)
+        end)
+        assert.equal("503", breaker:stats().last_error)
+        assert.same({ "read: timeout", 503 }, { failures[1].error, failures[2].error })
+    end)
+end)

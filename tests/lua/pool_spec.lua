@@ -143,3 +143,22 @@ describe("a pool", function()
         assert.same({ "a" }, pool:hosts())
     end)
 end)
+
+describe("the call of a pool", function()
+    it("passes the host, counts against it, and is rejected once no host will serve", function()
+        local pool = tripcoil.pool("test", { "a", "b" }, { failure_threshold = 1, max_ejected = 1 })
+        local function fetch(host, path)
+            if host == "a" then
+                return nil, "down"
+            end
+            return host .. path, nil
+        end
+        pool:call(fetch, "/")
+        pool:call(fetch, "/")
+        assert.same({ "a" }, pool:ejected())
+        assert.same({ n = 2, "b/" }, support.pack(pool:call(fetch, "/")))
+        assert.same({ false, "b" }, { pcall(pool.call, pool, error, 0) })
+        assert.equal("circuit open", (select(2, pool:call(fetch, "/"))))
+        support.refuses("what is guarded must be a function", pool.call, pool, "a")
+    end)
+end)

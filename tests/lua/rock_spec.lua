@@ -39,17 +39,6 @@ describe("the rock", function()
         assert.matches("^false.*C module in this process is version 0%.0%.1; restart", output)
     end)
 
-    it("needs nothing of nginx's HTTP module in the stream module", function()
-        local output = support.process([[
-            ngx = { config = { subsystem = "stream" }, get_phase = function() return "preread" end }
-            local tripcoil = require("tripcoil")
-            local breaker = tripcoil.new("test", { max_concurrent = 1 })
-            tripcoil.pool("pool", { "a" }, breaker.settings):acquire():succeed()
-            print(breaker:call(tostring, "called"), pcall(require, "tripcoil.resty"))
-        ]])
-        assert.equal("called\tfalse\ttripcoil: tripcoil.resty needs nginx's HTTP Lua module\n", output)
-    end)
-
     it("sets no globals, and refuses tripcoil.resty outside nginx", function()
         local output = support.process([[
             setmetatable(_G, { __index = error, __newindex = error })

@@ -1,7 +1,8 @@
 """Runs real nginx with the Lua rock, on loopback, in a temporary folder.
 
 Started by root, nginx has a root master and unprivileged workers. TRIPCOIL_ROCKS names another
-rock tree than build/rocks, and TRIPCOIL_PRELOAD a sanitizer for nginx to load.
+rock tree than build/rocks, and TRIPCOIL_PRELOAD a sanitizer for nginx to load. TRIPCOIL_NGINX names
+a folder with another server: the program `nginx`, its Lua files in `lualib`, and any `modules`.
 """
 
 import contextlib
@@ -9,13 +10,14 @@ import grp
 import http.client
 import os
 import pwd
+import re
 import shutil
 import signal
 import socket
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple, Self, TypeVar
 
@@ -23,6 +25,10 @@ T = TypeVar("T")
 
 ROOT = Path(__file__).resolve().parents[2]
 ROCKS = ROOT / os.environ.get("TRIPCOIL_ROCKS", "build/rocks")
+SERVER = (ROOT / name) if (name := os.environ.get("TRIPCOIL_NGINX")) else None
+PROGRAM = SERVER / "nginx" if SERVER else shutil.which("nginx") or "/usr/sbin/nginx"
+DEBIAN_MODULES = "/usr/lib/nginx/modules"
+HANDLERS = "@FOLDER@/rock/tripcoil/handlers.conf"
 
 TEMPLATE = """
 load_module /usr/lib/nginx/modules/ndk_http_module.so;
@@ -49,6 +55,12 @@ def configuration(init: str = "", server: str = "", http: str = "", workers: int
     return TEMPLATE % {"init": init, "server": server, "http": http, "workers": workers}
 
 
+def has(part: str) -> bool:
+    """Whether nginx was built with a module, or the server's folder has a Lua file."""
+    built = subprocess.run([PROGRAM, "-V"], capture_output=True, text=True, check=True).stderr
+    return part in built or bool(SERVER and (SERVER / "lualib" / part).exists())
+
+
 def free_port() -> int:
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
@@ -72,15 +84,21 @@ class Response(NamedTuple):
 
 
 class Nginx:
-    """A context manager. @PORT@ and @FOLDER@ in `conf` stand for its `port` and `folder`."""
+    """A context manager. @PORT@ and @FOLDER@ in `conf` stand for its `port` and `folder`.
 
-    def __init__(self, conf: str) -> None:
+    `under` is a command, such as a profiler, that runs an nginx without a master process.
+    """
+
+    def __init__(self, conf: str, under: Sequence[str] = ()) -> None:
+        self.under = under
         self.port = free_port()
         self.folder = Path(tempfile.mkdtemp(prefix="tripcoil-"))
         self.folder.chmod(0o755)
         # Workers may load Lua files, and may not be allowed into the checkout.
         shutil.copytree(ROCKS / "share/lua/5.1", self.folder / "rock")
         shutil.copytree(ROCKS / "lib/lua/5.1", self.folder / "rock", dirs_exist_ok=True)
+        if SERVER:
+            shutil.copytree(SERVER / "lualib", self.folder / "rock", dirs_exist_ok=True)
         self.process: subprocess.Popen[bytes]
         self.configure(conf)
 
@@ -106,6 +124,11 @@ class Nginx:
             lua_package_path "{self.folder}/?.lua;{self.folder}/rock/?.lua;;";
             lua_package_cpath "{self.folder}/rock/?.so;;";"""
         conf = conf.replace("\nhttp {", "\n" + paths, 1)
+        conf = re.sub(r"include \S+/tripcoil/handlers.conf", f"include {HANDLERS}", conf)
+        if SERVER and (SERVER / "modules").exists():
+            conf = conf.replace(DEBIAN_MODULES, f"{SERVER}/modules")
+        elif SERVER:
+            conf = re.sub(r"load_module .*", "", conf)
         conf = conf.replace("@PORT@", str(self.port)).replace("@FOLDER@", str(self.folder))
         (self.folder / "nginx.conf").write_text(conf)
 
@@ -113,14 +136,25 @@ class Nginx:
         main = f"daemon off; pid {self.folder}/pid; error_log stderr notice;"
         if os.geteuid() == 0:
             main += f"user nobody {grp.getgrgid(pwd.getpwnam('nobody').pw_gid).gr_name};"
-        environment = {**os.environ, "PATH": os.environ["PATH"] + ":/usr/sbin"}
+        environment = dict(os.environ)
         if preload := os.environ.get("TRIPCOIL_PRELOAD"):
             environment.update(
                 LD_PRELOAD=preload, ASAN_OPTIONS="detect_leaks=0:detect_odr_violation=0"
             )
         with (self.folder / "log").open("ab") as log:
             self.process = subprocess.Popen(
-                ["nginx", "-p", self.folder, "-c", "nginx.conf", "-g", main],
+                [
+                    *self.under,
+                    PROGRAM,
+                    "-e",
+                    "stderr",
+                    "-p",
+                    self.folder,
+                    "-c",
+                    "nginx.conf",
+                    "-g",
+                    main,
+                ],
                 stderr=log,
                 env=environment,
                 start_new_session=True,
@@ -131,7 +165,9 @@ class Nginx:
         if self.process.poll() is not None:
             raise RuntimeError("nginx did not start:\n" + self.log())
         with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", self.port)) == 0 and bool(self.workers())
+            return probe.connect_ex(("127.0.0.1", self.port)) == 0 and bool(
+                self.under or self.workers()
+            )
 
     def stop(self) -> None:
         if hasattr(self, "process") and self.process.poll() is None:

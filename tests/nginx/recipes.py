@@ -1,10 +1,16 @@
 """The manual's recipes, as pieces of configuration around the breaker `b`."""
 
+from pathlib import Path
+
+from .harness import HANDLERS
+
 RECORD = "log_by_lua_block { resty.record() }\n"
-FOLLOW = f"""
-    header_filter_by_lua_block {{ resty.header_filter() }}
-    body_filter_by_lua_block {{ resty.body_filter() }}
-    {RECORD}"""
+FOLLOW = f"include {HANDLERS};\n"
+# Debian installs these libraries under other names.
+CLIENTS = {
+    f"resty/{name}.lua": Path(f"/usr/share/lua/5.1/nginx/{name}.lua").read_text()
+    for name in ("redis", "memcached")
+}
 CACHE_PATH = "proxy_cache_path @FOLDER@/cache keys_zone=pages:1m;"
 CACHE = """
     proxy_cache pages;
@@ -13,7 +19,7 @@ CACHE = """
 """
 
 
-def admit(guard: str = "b", phase: str = "access") -> str:
+def admit(guard: str = "b", phase: str = "rewrite") -> str:
     return f"""{phase}_by_lua_block {{
         local ok, _, retry_after = resty.admit({guard})
         if not ok then return resty.reject(retry_after) end

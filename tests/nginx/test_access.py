@@ -33,7 +33,7 @@ def behind(nginx, guarded, backend):
     return run
 
 
-@pytest.mark.parametrize("phase", ["balancer", "rewrite", "access"])
+@pytest.mark.parametrize("phase", ["balancer", "rewrite"])
 @pytest.mark.parametrize(("gate", "status"), GATES.values(), ids=GATES)
 def test_no_recipe_lets_a_stranger_in(behind, backend, phase, gate, status):
     gateway = behind(phase, gate)
@@ -61,22 +61,13 @@ def test_a_stranger_learns_nothing_of_the_circuit(behind):
     gateway.expect(rejected=1)
 
 
-@pytest.mark.parametrize("wait", ["", "ngx.sleep(0.02)"], ids=["at once", "after a wait"])
-@pytest.mark.parametrize(
-    ("gate", "ending", "status"),
-    [
-        ("satisfy any;", "", 200),
-        ("satisfy any;", "ngx.exit(401)", 401),
-        (DENIED, "", 403),
-        (DENIED, "ngx.exit(ngx.OK)", 200),
-        (DENIED, "ngx.status = 418 ngx.print('tea')", 418),
-    ],
-)
-def test_the_rest_of_an_access_handler_still_decides(nginx, backend, wait, gate, ending, status):
-    handler = f"access_by_lua_block {{ assert(resty.admit(b)) {wait} {ending} }}"
-    server = f"{RECORD} location / {{ {gate} {handler} proxy_pass http://{backend.address}; }}"
-    assert nginx("", server, workers=1).get("/").status == status
-    assert len(backend.hits) == (status == 200)
+@pytest.mark.parametrize("gate", ["", DENIED])
+def test_admit_refuses_the_access_phase_and_lets_nobody_in(behind, backend, gate):
+    gateway = behind("access", gate)
+    gateway.expected_trouble = "not in the access phase: call it in rewrite_by_lua"
+    assert gateway.get("/").status in (403, 500)
+    assert gateway.expected_trouble in gateway.log()
+    assert backend.hits == []
 
 
 @pytest.mark.parametrize("phase", ["balancer", "rewrite"])

@@ -1,8 +1,5 @@
 """A pool that drives balancer_by_lua."""
 
-import socketserver
-import threading
-
 import pytest
 
 from .harness import wait_for
@@ -99,7 +96,7 @@ def test_a_redirect_into_the_same_pool_gets_its_own_tries(balanced, hosts):
     assert [s["failures"] for s in stats] == [1, 1, 1]
 
 
-def test_a_pool_with_no_host_left_answers_503_from_the_access_phase(balanced, hosts):
+def test_a_pool_with_no_host_left_answers_503_from_admit(balanced, hosts):
     for host in hosts:
         host.status = 500
     gateway = balanced("failure_threshold = 1, max_ejected = 1, cooldown = 600")
@@ -162,28 +159,6 @@ def test_a_host_that_asks_for_a_pause_is_ejected_though_another_answers(balanced
     assert {gateway.get_recorded("/") for _ in range(9)} == {200}
     assert len(hosts[0].hits) == 1
     gateway.expect("host(1)", state="open", reason="retry_after")
-
-
-class OneAnswer(socketserver.StreamRequestHandler):
-    """Keeps the connection, and closes it on the next request, as if it had just timed out."""
-
-    def handle(self):
-        while self.rfile.readline().strip():
-            pass
-        self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n")
-        self.rfile.readline()
-
-
-def test_a_kept_connection_that_was_closed_is_not_the_only_hosts_failure(balanced):
-    keep = 'proxy_http_version 1.1; proxy_set_header Connection "";'
-    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), OneAnswer) as host:
-        host.daemon_threads = True
-        threading.Thread(target=host.serve_forever, args=[0.01], daemon=True).start()
-        address = f"127.0.0.1:{host.server_address[1]}"
-        gateway = balanced("", FOLLOW + keep, [address], workers=1)
-        assert [gateway.get_recorded("/") for _ in range(3)] == [200] * 3
-        gateway.expect("host(1)", successes=3, failures=0, ignored=2)
-        host.shutdown()
 
 
 @pytest.mark.parametrize("access", ["", ADMIT], ids=["balancer only", "admitted without it"])

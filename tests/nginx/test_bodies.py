@@ -15,7 +15,7 @@ def buffering(request):
 
 @pytest.fixture(params=["filters", "log only"])
 def proxy(request, nginx, backend, buffering):
-    """The main recipe, and that of release 0.1.0, which sees only declared lengths."""
+    """The main recipe, and `admit` without the filters, which sees only declared lengths."""
     filtered = request.param == "filters"
 
     def run(location="", server=""):
@@ -61,16 +61,15 @@ def test_a_chunked_body_without_its_end_fails(guarded, buffering, ending):
         gateway.expect(successes=0, failures=2)
 
 
-def test_a_malformed_chunk_fails(proxy, backend):
+def test_a_malformed_chunk_looks_like_a_client_that_left_and_counts_as_nothing(proxy, backend):
     gateway = proxy()
     with gateway.send("/?body=bad_chunks"):
-        gateway.expect(successes=0, failures=1)
+        gateway.expect(ignored=1)
     with gateway.send("/?body=cut_chunks&stall=1&then=nonsense"):
         wait_for(lambda: len(backend.hits) == 2)
         gateway.stats()
         backend.released.set()
-        gateway.expect(successes=0, failures=2)
-    assert gateway.log().count("failed by incomplete body") == 2
+        gateway.expect(successes=0, failures=0, ignored=2)
 
 
 def test_a_client_that_leaves_a_download_is_no_failure(proxy):
@@ -80,11 +79,11 @@ def test_a_client_that_leaves_a_download_is_no_failure(proxy):
     gateway.expect(successes=0, failures=0, ignored=1)
 
 
-def test_a_client_that_leaves_a_stream_ends_it_well(guarded):
+def test_a_client_that_leaves_a_stream_is_no_failure(guarded):
     gateway = guarded("", "proxy_buffering off;")
     with gateway.send("/?body=cut_chunks&stall=1") as client:
         client.recv(1000)
-    gateway.expect(successes=1, failures=0)
+    gateway.expect(successes=0, failures=0, ignored=1)
 
 
 def test_a_call_is_timed_to_its_headers_and_keeps_its_place(guarded, backend):

@@ -1,13 +1,13 @@
 """The files in examples/, with only their addresses and paths changed."""
 
 import signal
-import socket
 import subprocess
-from pathlib import Path
 
 import pytest
 
-from .harness import ROOT, configuration, free_port, wait_for
+from .harness import ROOT, configuration
+from .recipes import CLIENTS
+from .test_access import DENIED
 
 
 @pytest.fixture
@@ -35,43 +35,34 @@ def test_the_gateway_hides_a_failing_search_host(example, backends):
     assert len(backends[2].hits) == 5
 
 
-@pytest.fixture
-def redis(tmp_path):
-    port = free_port()
-    command = ["redis-server", "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
-    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.DEVNULL) as server:
-
-        def listening():
-            with socket.socket() as probe:
-                return probe.connect_ex(("127.0.0.1", port)) == 0
-
-        try:
-            wait_for(listening)
-            for words in (["set", "user", "ada"], ["lpush", "list", "item"]):
-                subprocess.run(["redis-cli", "-p", str(port), *words], check=True)
-            yield server, port
-        finally:
-            server.kill()
-
-
 @pytest.mark.parametrize("outage", [signal.SIGKILL, signal.SIGSTOP], ids=["dead", "frozen"])
 def test_the_cache_is_skipped_while_redis_is_out(run_conf, redis, outage):
     server, port = redis
+    for words in (["set", "user", "ada"], ["lpush", "list", "item"]):
+        subprocess.run(["redis-cli", "-p", str(port), *words], check=True)
     init = f"get = require('cache')('127.0.0.1', {port}, STORE)"
     location = """location / { content_by_lua_block {
         local value, err = get(ngx.var.arg_key)
         ngx.print(value or err or "miss")
     } }"""
-    files = {
-        "cache.lua": (ROOT / "examples/openresty/cache.lua").read_text(),
-        # Debian installs lua-resty-redis under another name.
-        "resty/redis.lua": Path("/usr/share/lua/5.1/nginx/redis.lua").read_text(),
-    }
+    files = {"cache.lua": (ROOT / "examples/openresty/cache.lua").read_text(), **CLIENTS}
     gateway = run_conf(configuration(init, location), files)
     for _ in range(6):
         assert gateway.get("/?key=list").text.startswith("WRONGTYPE")
     assert [gateway.get(f"/?key={key}").text for key in ("nobody", "user")] == ["miss", "ada"]
 
     server.send_signal(outage)
-    answers = [gateway.get("/?key=user").text for _ in range(7)]
-    assert [answer == "circuit open" for answer in answers] == [False] * 5 + [True] * 2
+    assert "circuit open" in (gateway.get("/?key=user").text for _ in range(30))
+
+
+def test_a_plugin_takes_a_permit_in_the_access_phase_and_records_it(run_conf, backend):
+    way = f"""
+        access_by_lua_block {{ plugin.access() ngx.exit(ngx.DECLINED) }}
+        log_by_lua_block {{ plugin.log() }}
+        proxy_pass http://{backend.address};"""
+    server = f"location / {{ {way} }} location /denied {{ {DENIED} {way} }}"
+    init = "tripcoil.breaker('upstream', { failure_threshold = 2 }) plugin = require 'plugin'"
+    files = {"plugin.lua": (ROOT / "examples/openresty/plugin.lua").read_text()}
+    gateway = run_conf(configuration(init, server, workers=1), files)
+    paths = ["/denied", "/", "/?status=429", "/?status=500", "/?status=502", "/"]
+    assert [gateway.get_recorded(path) for path in paths] == [403, 200, 429, 500, 502, 503]

@@ -10,7 +10,7 @@ import pytest
 from .harness import free_port
 from .recipes import FOLLOW, RECORD, admit, upstream
 
-OUTAGES = ["UNAVAILABLE", "DEADLINE_EXCEEDED", "RESOURCE_EXHAUSTED", "INTERNAL"]
+OUTAGES = ["UNAVAILABLE", "DEADLINE_EXCEEDED", "INTERNAL"]
 ANSWERS = ["OK", "NOT_FOUND", "INVALID_ARGUMENT"]
 
 
@@ -64,13 +64,21 @@ def test_only_the_codes_of_an_outage_fail(proxy, origin, place, filters):
     assert [call(code, place) for code in ANSWERS] == ANSWERS
     gateway.expect(successes=3, failures=0)
     assert [call(code, place) for code in OUTAGES] == OUTAGES
-    gateway.expect(successes=3, failures=4)
+    gateway.expect(successes=3, failures=3)
 
 
-def test_ignoring_429_ignores_resource_exhausted(proxy):
-    gateway, call = proxy(guard="b, { ignore_statuses = { 429 } }")
+@pytest.mark.parametrize(("guard", "failures"), [("b", 0), ("b, { statuses = { 429 } }", 1)])
+def test_resource_exhausted_counts_as_429_does(proxy, guard, failures):
+    gateway, call = proxy(guard=guard)
     call("RESOURCE_EXHAUSTED")
-    gateway.expect(ignored=1, failures=0)
+    gateway.expect(ignored=1 - failures, failures=failures)
+
+
+def test_a_probe_does_not_pass_on_headers_that_name_an_outage(proxy):
+    gateway, call = proxy()
+    gateway.get("/probe")
+    call("UNAVAILABLE", "headers")
+    gateway.expect(reason="probe_failed")
 
 
 def test_a_rejection_is_unavailable(proxy):
@@ -84,8 +92,8 @@ def frame(kind, flags, stream, payload=b""):
     return struct.pack(">I", len(payload))[1:] + struct.pack(">BBI", kind, flags, stream) + payload
 
 
-@pytest.mark.parametrize(("ender", "failures"), [("upstream", 1), ("client", 0)])
-def test_a_reset_in_mid_stream_fails_only_if_it_is_the_upstreams(proxy, ender, failures):
+@pytest.mark.parametrize(("end", "failures"), [("close", 1), ("reset", 0), ("cancel", 0)])
+def test_a_broken_stream_fails_only_if_nginx_shows_who_broke_it(proxy, end, failures):
     settings, reset = frame(4, 0, 0), frame(3, 0, 1, struct.pack(">I", 2))
     headers = frame(1, 4, 1, b"\x88\x0f\x10\x10application/grpc")
     message = frame(0, 0, 1, b"\0\0\0\0\x02hi")
@@ -99,8 +107,10 @@ def test_a_reset_in_mid_stream_fails_only_if_it_is_the_upstreams(proxy, ender, f
                 server.recv(4096)
                 server.sendall(settings + headers + message)
                 assert next(stream) == b"hi"
-                if ender == "upstream":
+                if end == "close":
+                    server.shutdown(socket.SHUT_WR)
+                elif end == "reset":
                     server.sendall(reset)
                 else:
                     stream.cancel()
-                gateway.expect(failures=failures, successes=1 - failures)
+                gateway.expect(failures=failures, ignored=1 - failures)

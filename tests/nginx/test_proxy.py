@@ -1,4 +1,4 @@
-"""`admit` and `record` around `proxy_pass`, in the access and log phases as in release 0.1.0."""
+"""`admit` and `record` around `proxy_pass`, without an upstream block."""
 
 import time
 
@@ -26,14 +26,14 @@ def test_an_open_breaker_answers_503_with_retry_after(nginx, backend):
 def test_a_failure_is_named_by_its_status(nginx, backend):
     refusing = proxy(f"127.0.0.1:{free_port()}", "", "/x")
     gateway = nginx("timed = true", RECORD + proxy(backend.address) + refusing)
-    gateway.get_recorded("/?status=429")
-    gateway.expect(last_error="429")
+    gateway.get_recorded("/?status=507")
+    gateway.expect(last_error="507")
     gateway.get_recorded("/x")
     gateway.expect(last_error="502", consecutive_failures=2)
     assert gateway.stats()["latency_p99"] > 0
 
 
-def test_5xx_and_429_fail(nginx, backend):
+def test_5xx_fails_and_429_counts_as_nothing(nginx, backend):
     gateway = nginx(
         "", RECORD + proxy(backend.address) + proxy(f"127.0.0.1:{free_port()}", "", "/x")
     )
@@ -42,7 +42,7 @@ def test_5xx_and_429_fail(nginx, backend):
     gateway.expect(successes=3, failures=0)
     for path in ("/?status=429", "/?status=500", "/?status=503", "/x"):
         gateway.get_recorded(path)
-    gateway.expect(successes=3, failures=4)
+    gateway.expect(successes=3, failures=3, ignored=1)
 
 
 def test_statuses_replace_the_defaults(nginx, backend):
@@ -50,7 +50,7 @@ def test_statuses_replace_the_defaults(nginx, backend):
     gateway = nginx("", record + proxy(backend.address))
     for status in (404, 500, 429):
         gateway.get_recorded(f"/?status={status}")
-    gateway.expect(successes=2, failures=1)
+    gateway.expect(successes=1, failures=1, ignored=1)
 
 
 def test_the_last_of_several_tries_decides(nginx, backend):

@@ -99,13 +99,6 @@ def test_a_spare_answers_a_rejection_in_its_own_words(
     assert answer.headers.get_all("Retry-After", []) == list(headers.values())
 
 
-def test_a_guarded_spare_drops_retry_after_without_the_filters(nginx, backend):
-    first = f"location / {{ {admit()} error_page 503 = @spare; }}"
-    spare = f"location @spare {{ {admit('other')} proxy_pass http://{backend.address}; }}"
-    answer = nginx("", RECORD + first + spare, OPEN + " other = tripcoil.new('other')").get("/")
-    assert (answer.status, answer.headers["Retry-After"]) == (200, None)
-
-
 def test_an_error_page_dresses_a_rejection(guarded):
     page = "location = /sorry { content_by_lua_block { ngx.print('sorry') } }"
     answer = guarded("", "error_page 502 503 /sorry;", page, init=OPEN).get("/")
@@ -180,12 +173,42 @@ BY_NAME = admit(phase="rewrite") + "set $origin gone.test; proxy_pass http://$or
 
 
 @pytest.mark.parametrize("handlers", [FOLLOW, RECORD], ids=["filters", "log only"])
-@pytest.mark.parametrize(("page", "status"), [("", 502), ("@spare", 200), ("/page", 200)])
+@pytest.mark.parametrize(("page", "status"), [("", 502), ("= @spare", 200), ("/page", 502)])
 def test_a_name_that_does_not_resolve_fails(nginx, resolver, spare, handlers, page, status):
-    location = f"location / {{ {resolver} {BY_NAME} {page and f'error_page 502 = {page};'} }}"
+    location = f"location / {{ {resolver} {BY_NAME} {page and f'error_page 502 {page};'} }}"
     gateway = nginx("", handlers + location + spare + "location /page { return 200; }", workers=1)
     assert gateway.get_recorded("/") == status
     gateway.expect(successes=0, failures=1)
+
+
+@pytest.mark.parametrize("way", ["balance", "admit"])
+def test_a_spare_is_not_blamed_for_a_name_that_did_not_resolve(nginx, resolver, backend, way):
+    to_spare = "proxy_pass http://origin;"
+    if way == "admit":
+        to_spare = f"{admit('other')} proxy_pass http://{backend.address};"
+    server = f"""{FOLLOW}
+        location / {{ {resolver} {BY_NAME} error_page 502 = @spare; }}
+        location @spare {{ {to_spare} }}"""
+    init = "other = tripcoil.new('other')"
+    gateway = nginx("", server, init, http=upstream(backend.address, "other"), workers=1)
+    assert gateway.get_recorded("/") == 200
+    gateway.expect(failures=1)
+    gateway.expect("other", failures=0, successes=int(way == "balance"))
+
+
+def test_one_clients_quota_shuts_out_nobody_else(guarded):
+    gateway = guarded()
+    assert {gateway.get_recorded("/?status=429") for _ in range(40)} == {429}
+    assert gateway.get_recorded("/") == 200
+    gateway.expect(failures=0, ignored=40)
+
+
+@pytest.mark.parametrize("status", [429, 503])
+def test_retry_after_ms_comes_before_retry_after(guarded, backend, status):
+    backend.status, backend.headers = status, {"Retry-After": "1", "retry-after-ms": "100000.5"}
+    gateway = guarded("cooldown_max = 300", guard="b, { retry_after = true }")
+    gateway.get_recorded("/")
+    assert 50 < gateway.stats()["retry_after"] <= 100.001
 
 
 def test_a_client_that_leaves_during_a_lookup_counts_as_nothing(nginx):
@@ -204,10 +227,9 @@ def test_retry_after_is_obeyed_though_a_spare_answers(nginx, backends, way):
     first, spare = backends[:2]
     first.status, first.headers, spare.headers = 503, {"Retry-After": "100"}, {"Retry-After": "1"}
     guard = "b, { retry_after = true }"
-    to_first, on_spare = "proxy_pass http://origin;", ""
+    to_first, on_spare = "proxy_pass http://origin;", "rewrite_by_lua_block { resty.record() }"
     if way == "admit":
         to_first = f"{admit(guard)} proxy_pass http://{first.address};"
-        on_spare = "rewrite_by_lua_block { resty.record() }"
     server = f"""{FOLLOW}
         location / {{ proxy_intercept_errors on; error_page 503 = @spare; {to_first} }}
         location @spare {{ {on_spare} proxy_pass http://{spare.address}; }}"""

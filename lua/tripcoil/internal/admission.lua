@@ -8,7 +8,7 @@ local read_clock = require("tripcoil.internal.clock")
 local request = require("tripcoil.internal.request")
 local holders = require("tripcoil.internal.holders")
 
-local admit, has, take, NOW = core.admit, core.has, holders.take, core.NOW
+local admit, has, take, IN_NGINX = core.admit, core.has, holders.take, request.available
 
 local admission = {}
 
@@ -17,13 +17,10 @@ local admission = {}
 ---@return userdata holder
 ---@return integer result
 function admission.ask(breaker)
-    local now = NOW
-    if not breaker[2] then
-        if breaker._sweeps then
-            request.sweep()
-        end
-        now = read_clock(breaker._clock)
+    if IN_NGINX then
+        request.sweep()
     end
+    local now = read_clock(breaker._clock)
     local holder = take(breaker)
     return holder, admit(holder, now, false)
 end
@@ -40,10 +37,8 @@ local function reject(owner, breaker, holder, result)
     local err = has(result, core.REJECTED_FULL) and outcome.TOO_MANY_CALLS or outcome.CIRCUIT_OPEN
     local seconds = core.retry_after(holder)
     local retry_after = seconds >= 0 and seconds or nil
-    local explanation = core.is_on(holder, core.ADAPTIVE) and core.explain(breaker._handle, result) or nil
-    if has(result, core.RAMPING) then
-        explanation = "ramping up after it closed"
-    end
+    local explanation = has(result, core.RAMPING) and "ramping up after it closed"
+        or core.explain(breaker._handle, result)
     holders.give(owner, holder)
     events.announce(breaker, result)
     events.rejected(breaker, err, retry_after, explanation)
@@ -87,9 +82,6 @@ function admission.resolve(owner, breaker, holder, result, permit, fn)
         result = core.MAY_RIDE
     end
     if result == core.MAY_RIDE then
-        if request.available then
-            request.sweep()
-        end
         if probes.rides(breaker) then
             holders.give(owner, holder)
             return false
@@ -97,30 +89,21 @@ function admission.resolve(owner, breaker, holder, result, permit, fn)
         result = admit(holder, read_clock(breaker._clock), true)
     end
     if result == core.WANTS_SITE then
-        result = core.admit_from(holder, probes.site(fn), read_clock(breaker._clock))
+        result = core.admit_with(holder, 0, core.call_site(fn), read_clock(breaker._clock))
     end
 
     if has(result, core.REJECTED_OPEN) or has(result, core.REJECTED_FULL) then
         return reject(owner, breaker, holder, result)
     end
-    if not breaker._sweeps and has(result, core.HOLDS) and not has(result, core.PROBE) then
-        -- A change of settings has made it count its calls in flight.
-        breaker._sweeps, breaker[2] = request.available, false
+    if IN_NGINX then
+        request.watch(breaker, holder, not permit)
     end
-    -- Listeners come last, because one may never return.
     if permit then
         permit._holder = holder
-        if has(result, core.HOLDS) then
-            request.watch_permit(permit)
-        end
-    else
-        if has(result, core.HOLDS) then
-            request.watch_call(breaker, holder)
-        end
-        if has(result, core.PROBE) then
-            probes.enter(holder)
-        end
+    elseif has(result, core.PROBE) then
+        probes.enter(holder)
     end
+    -- Listeners come last, because one may never return.
     events.announce(breaker, result)
     return holder
 end
@@ -133,9 +116,6 @@ end
 ---@return number?
 function admission.enter(breaker, fn)
     local holder, result = admission.ask(breaker)
-    if result == 0 then
-        return holder
-    end
     return admission.resolve(breaker, breaker, holder, result, nil, fn)
 end
 

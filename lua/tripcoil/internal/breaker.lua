@@ -5,10 +5,8 @@ local call = require("tripcoil.internal.call")
 local check = require("tripcoil.internal.check")
 local core = require("tripcoil.internal.core")
 local events = require("tripcoil.internal.events")
-local log = require("tripcoil.internal.log")
 local permit = require("tripcoil.internal.permit")
 local read_clock = require("tripcoil.internal.clock")
-local request = require("tripcoil.internal.request")
 local settings = require("tripcoil.internal.settings")
 local wrap = require("tripcoil.internal.wrap")
 
@@ -20,7 +18,7 @@ local wrap = require("tripcoil.internal.wrap")
 ---@field name string the name in errors, logs and metrics
 ---@field settings tripcoil.Settings a new table of those in force, which makes an equal breaker
 ---@field package [1] userdata|false the spare holder
----@field package [2] 1|false set while a success needs no clock, sweep, filter or listener
+---@field package [2] 1|false set while a success needs no clock, filter or listener
 ---@field package _idle userdata[]|false
 ---@field package _holders integer how many it has, in use or not
 ---@field package _serial integer
@@ -28,21 +26,11 @@ local wrap = require("tripcoil.internal.wrap")
 ---@field package _reopen (fun(): userdata)|false set while it is suspended
 ---@field package _config tripcoil.Config
 ---@field package _clock function|false
----@field package _sweeps boolean whether it counts calls in flight, inside nginx
+---@field package _kept integer at most so many idle connections of this worker's `proxy_pass` lead to it
 ---@field package _key string? in a group or a pool
 ---@field package _listeners tripcoil.Listeners
 ---@field package _inherited tripcoil.Listeners its group's or its pool's
 local Breaker = { __name = "tripcoil.Breaker" }
-
---- Settings can change at any time, so they are read when they are asked for.
----@param key any
----@return any
-function Breaker:__index(key)
-    if key == "settings" then
-        return settings.with_objects(core.in_force(self._handle), self._config)
-    end
-    return Breaker[key]
-end
 
 local NO_LISTENERS = {}
 
@@ -59,7 +47,7 @@ local breaker = {}
 --- Must follow any change of a breaker's listeners, inherited ones too.
 ---@param self tripcoil.Breaker
 function breaker.refresh(self)
-    local needs_more = self._clock or self._sweeps or self._reopen or self._config.is_failure
+    local needs_more = self._clock or self._reopen or self._config.is_failure
     self[2] = not (needs_more or events.heard(self, "success")) and 1
 end
 
@@ -102,8 +90,7 @@ function breaker.adopt(name, handle, config, inherited)
         _reopen = false,
         _config = config,
         _clock = config.clock,
-        _sweeps = request.available
-            and (config.shown.max_concurrent or config.shown.slow_call or config.shown.adaptive) ~= false,
+        _kept = 0,
         _listeners = {},
         _inherited = inherited or NO_LISTENERS,
     }, Breaker)
@@ -112,10 +99,7 @@ function breaker.adopt(name, handle, config, inherited)
     if kept and config.store then
         kept[self] = true
     end
-    local warning = core.warning(handle)
-    if warning then
-        log.write("WARN", "breaker %s %s", name, warning)
-    end
+    events.warn(self)
     return self
 end
 
@@ -126,20 +110,20 @@ function breaker.new(name, config)
     return breaker.adopt(name, core.breaker(name, config.native, config.store and config.store._store), config)
 end
 
---- The metatable of a suspended breaker, which passes for its class.
-local SUSPENDED = { __metatable = Breaker, __name = Breaker.__name }
-
+--- Settings can change at any time, so they are read when they are asked for. A suspended breaker
+--- gets its handle back when something needs it.
 ---@param key any
 ---@return any
-function SUSPENDED:__index(key)
-    if key ~= "_handle" then
-        return Breaker.__index(self, key)
+function Breaker:__index(key)
+    if key == "settings" then
+        return settings.with_objects(core.in_force(self._handle), self._config)
+    elseif key == "_handle" then
+        self._handle, self._reopen = self._reopen(), false
+        by_serial[self._serial] = self
+        breaker.refresh(self)
+        return self._handle
     end
-    self._handle, self._reopen = self._reopen(), false
-    debug.setmetatable(self, Breaker)
-    by_serial[self._serial] = self
-    breaker.refresh(self)
-    return self._handle
+    return Breaker[key]
 end
 
 --- Releases a breaker's handle until something needs it, and unlists the breaker meanwhile.
@@ -149,7 +133,6 @@ function breaker.suspend(self, reopen)
     core.release(self._handle)
     self._handle, self._reopen, self[2] = nil, reopen, false
     by_serial[self._serial] = nil
-    setmetatable(self, SUSPENDED)
 end
 
 --- Lists the breakers of this Lua state that have not been collected, oldest first.
@@ -283,6 +266,8 @@ end
 ---@field usual_latency number? the mean time of a success, once an adaptive breaker has learned that
 ---@field usual_failure_rate number? the fraction of calls that it has seen fail outside outages
 ---@field overridden integer? how many settings `tripcoil set` overrides, if any
+---@field overrides_ignored integer? how many of those do not fit and are left out, if any
+---@field unshared integer? 1 while its store has no room for it
 ---@field sync_age number? since the last exchange with the fleet, if an agent serves it
 
 --- A snapshot of the state and the counts.
@@ -303,15 +288,10 @@ end
 ---@field slow_rate number the fraction of them that were slow
 
 --- The last 16 transitions, 2 openings and 5 changes of settings, oldest first, whoever made them.
----@return tripcoil.HistoryEntry[]?
----@return string? err for a store of format 1, which keeps none
+---@return tripcoil.HistoryEntry[]
 function Breaker:history()
     check.self(self, Breaker)
-    local entries, err = core.history(self._handle)
-    if not entries then
-        return nil, err
-    end
-    return entries
+    return core.history(self._handle)
 end
 
 --- Calls the listener at each event of this kind, until the result is called.
@@ -344,6 +324,7 @@ function Breaker:configure(changes)
     changes = check.given(changes)
     settings.check_names(changes)
     core.configure(self._handle, changes)
+    events.warn(self)
 end
 
 --- Rejects every call until `reset`.
@@ -368,6 +349,5 @@ end
 function Breaker:__tostring()
     return Breaker.__name .. " " .. core.quote(self.name)
 end
-SUSPENDED.__tostring = Breaker.__tostring
 
 return breaker

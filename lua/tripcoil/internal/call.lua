@@ -7,12 +7,13 @@ local core = require("tripcoil.internal.core")
 local events = require("tripcoil.internal.events")
 local outcome = require("tripcoil.internal.outcome")
 local holders = require("tripcoil.internal.holders")
+local request = require("tripcoil.internal.request")
 
 local ask, give, record = admission.ask, holders.give, core.record
 local NOW, SUCCESS, SUCCEEDED = core.NOW, core.SUCCESS, core.SUCCEEDED
-local pcall, rawget, type = pcall, rawget, type
+local pcall, rawget, response_status, type = pcall, rawget, outcome.response_status, type
 
-local JIT = package.loaded.jit ~= nil
+local JIT, IN_NGINX = package.loaded.jit ~= nil, request.available
 
 local call = {}
 
@@ -27,6 +28,20 @@ local function deliver(ok, ...)
     return ...
 end
 call.deliver = deliver
+
+--- Records what `pcall` returned, and passes it on.
+---@param owner tripcoil.Owner
+---@param breaker tripcoil.Breaker
+---@param holder userdata
+---@param ... any
+---@return any ...
+local function judge(owner, breaker, holder, ...)
+    local verdict, err, _, status = outcome.of(breaker, ...)
+    holders.name_cause(holder, status)
+    holders.record(owner, breaker, holder, verdict, err)
+    return deliver(...)
+end
+call.judge = judge
 
 ---@param breaker tripcoil.Breaker
 ---@param holder userdata
@@ -66,14 +81,11 @@ end
 ---@return any ...
 local function finish(breaker, holder, ok, ...)
     local first, second = ...
-    if ok and (first or second == nil) and breaker[2] then
+    if ok and (first or second == nil) and breaker[2] and not response_status(first) then
         succeed(breaker, holder)
         return ...
     end
-    local verdict, err, _, status = outcome.of(breaker, ok, ...)
-    holders.name_cause(holder, status)
-    holders.record(breaker, breaker, holder, verdict, err)
-    return deliver(ok, ...)
+    return judge(breaker, breaker, holder, ok, ...)
 end
 
 ---@param breaker tripcoil.Breaker
@@ -104,7 +116,7 @@ function call.method(class)
             check.callable(fn, "what is guarded")
         end
         local holder, result = ask(breaker)
-        if result ~= 0 then
+        if result ~= 0 or IN_NGINX then
             return admitted(breaker, holder, result, fn, ...)
         end
         return finish(breaker, holder, pcall(fn, ...))

@@ -1,6 +1,8 @@
 -- Names why a call failed, in words that cannot hold a secret. A message may hold anything, so no
 -- part of one is ever copied: it only chooses among the phrases below.
 
+local core = require("tripcoil.internal.core")
+
 local find, lower, match, rawget, type = string.find, string.lower, string.match, rawget, type
 
 --- What cosockets, LuaSocket and tripcoil.resty say. The first that a message contains names it.
@@ -73,7 +75,7 @@ function cause.of_error(err)
     if type(err) == "string" then
         return EXACT[err] or of_message(err)
     end
-    local class = (type(err) == "table" or type(err) == "userdata") and debug.getmetatable(err)
+    local class = (type(err) == "table" or type(err) == "userdata") and core.metatable(err)
     local name = class and (rawget(class, "__name") or rawget(class, "name"))
     return cause.of_result(err) or type(name) == "string" and name or "error"
 end

@@ -2,6 +2,8 @@
 
 local core = require("tripcoil.internal.core")
 
+local ngx = rawget(_G, "ngx")
+
 local check = {}
 
 --- Raises for a caller's mistake.
@@ -14,7 +16,7 @@ end
 ---@param value any
 ---@return string? name such as "tripcoil.Pool", if the value is one of our objects
 local function class_of(value)
-    local meta = type(value) == "table" and debug.getmetatable(value)
+    local meta = type(value) == "table" and core.metatable(value)
     local name = meta and rawget(meta, "__name")
     return type(name) == "string" and name:match("^tripcoil%.%a+$") or nil
 end
@@ -47,7 +49,7 @@ function check.is_callable(value)
     if type(value) == "function" then
         return true
     end
-    local meta = debug.getmetatable(value)
+    local meta = core.metatable(value)
     return meta ~= nil and rawget(meta, "__call") ~= nil
 end
 
@@ -65,6 +67,24 @@ end
 function check.self(self, class)
     if getmetatable(self) ~= class then
         check.fail("expected a %s before ':', not %s", class.__name, check.show(self))
+    end
+end
+
+--- Raises for a value that nginx's configuration should have found in a global.
+---@param value any
+---@param what string
+---@param wanted string
+function check.refuse_global(value, what, wanted)
+    local hint = value == nil and "; is the variable misspelt, or local to init_by_lua?" or ""
+    check.fail("%s takes %s, not %s%s", what, wanted, check.show(value), hint)
+end
+
+--- Inside nginx only.
+---@param phase string
+---@param what string
+function check.phase(phase, what)
+    if ngx.get_phase() ~= phase then
+        check.fail("%s belongs in the %s phase, not in the %s phase", what, phase, ngx.get_phase())
     end
 end
 
@@ -96,7 +116,7 @@ function check.given(value)
     for name, field in next, value do
         copy[name] = check.optional(field)
     end
-    return setmetatable(copy, debug.getmetatable(value))
+    return setmetatable(copy, core.metatable(value))
 end
 
 ---@param options any

@@ -36,10 +36,10 @@ core.HOT_DECLARATION = [[
 struct {
     int32_t (*admit)(struct tripcoil_holder *holder, double now, bool alone);
     int32_t (*record)(struct tripcoil_holder *holder, int outcome, double now);
-    void (*answered)(struct tripcoil_holder *holder, double now);
+    int32_t (*answered)(struct tripcoil_holder *holder, double now);
     void (*name_cause)(struct tripcoil_holder *holder, const char *text, size_t length);
     double (*retry_after)(const struct tripcoil_holder *holder);
-    bool (*is_on)(const struct tripcoil_holder *holder, int setting);
+    int (*status_outcome)(const void *statuses, int status);
     bool (*group_use)(struct tripcoil_group *group, int place);
     void (*pool_exclude)(struct tripcoil_pool *pool, int host);
     int32_t (*pool_pick)(struct tripcoil_pool *pool, struct tripcoil_holder *into, const char *key,
@@ -47,25 +47,19 @@ struct {
     int (*pool_picked)(const struct tripcoil_pool *pool);
     bool (*pool_has_untried)(struct tripcoil_pool *pool);
     bool (*pool_outdated)(const struct tripcoil_pool *pool);
-    bool (*watch_start)(struct tripcoil_watch *watch, void *request);
-    void (*watch_add)(struct tripcoil_watch *watch, struct tripcoil_holder *holder);
+    void (*watch_setup)(struct tripcoil_context *context, void *add_cleanup, void *status_of);
+    int (*watch_of)(struct tripcoil_context *context, void *request, struct tripcoil_watch *spare);
+    void (*watch_add)(struct tripcoil_watch *watch, struct tripcoil_holder *holder, bool is_call);
     bool (*watch_ended)(const struct tripcoil_watch *watch);
-    int (*request_ended)(void *request);
+    bool (*watch_is_empty)(const struct tripcoil_watch *watch);
     int (*next_ended)(struct tripcoil_context *context);
-    double (*request_key)(void *request);
-    bool (*satisfy_any)(void *request);
-    void (*exchange_start)(struct tripcoil_exchange *exchange, void *request, bool latest);
-    bool (*exchange_of)(const struct tripcoil_exchange *exchange, void *request);
-    bool (*exchange_is_latest)(const struct tripcoil_exchange *exchange);
-    int (*exchange_judge)(struct tripcoil_exchange *exchange, void *request, int moment,
-                          const void *statuses);
 }]]
 
 if package.loaded.jit then
     local ffi = require("ffi")
     ffi.cdef([[
         struct tripcoil_context; struct tripcoil_group; struct tripcoil_holder;
-        struct tripcoil_exchange; struct tripcoil_pool; struct tripcoil_watch;
+        struct tripcoil_pool; struct tripcoil_watch;
     ]])
     local hot = ffi.cast(core.HOT_DECLARATION .. " *", native.hot)
     for name in core.HOT_DECLARATION:gmatch("%(%*([%w_]+)%)") do

@@ -107,16 +107,25 @@ local function state_cause(breaker)
     return not breaker._reopen and core.state_cause(breaker._handle) or nil
 end
 
+--- Logs the warning that the core has for a breaker, if any.
+---@param breaker tripcoil.Breaker
+function events.warn(breaker)
+    local warning = core.warning(breaker._handle)
+    if warning then
+        log.write("warning", "breaker %s %s", breaker.name, warning)
+    end
+end
+
 --- Announces the transition or the warning in a result, if it has one.
 ---@param breaker tripcoil.Breaker
 ---@param result integer
 function events.announce(breaker, result)
-    if has(result, core.UNTRACKED) then
-        log.write("WARN", "breaker %s %s", breaker.name, core.UNTRACKED_WARNING)
+    if has(result, core.WARNING) and not breaker._reopen then
+        events.warn(breaker)
     end
     if has(result, core.CHANGED) then
         local old, new, reason, alarming = core.transition(result)
-        log.write(alarming and "WARN" or "NOTICE", "breaker %s: %s -> %s (%s)", breaker.name, old, new, reason)
+        log.write(alarming and "warning" or "notice", "breaker %s: %s -> %s (%s)", breaker.name, old, new, reason)
         emit(breaker, "state", { old = old, new = new, reason = reason, cause = state_cause(breaker) })
     end
 end

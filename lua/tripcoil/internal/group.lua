@@ -2,11 +2,9 @@
 
 local breaker = require("tripcoil.internal.breaker")
 local check = require("tripcoil.internal.check")
-local config = require("tripcoil.internal.settings")
 local core = require("tripcoil.internal.core")
 local events = require("tripcoil.internal.events")
 local holders = require("tripcoil.internal.holders")
-local log = require("tripcoil.internal.log")
 local member = require("tripcoil.internal.member")
 local read_clock = require("tripcoil.internal.clock")
 local store = require("tripcoil.internal.store")
@@ -20,8 +18,6 @@ local getmetatable, use = getmetatable, core.group_use
 ---@field name string each member is named `name[key]`
 ---@field package _native userdata
 ---@field package _config tripcoil.Config
----@field package _private tripcoil.Config|false the same without the store, once that has refused a key
----@field package _warned boolean
 ---@field package _places table<string, integer>
 ---@field package _busy table<string, tripcoil.Breaker> dropped with calls in flight; weak
 ---@field package _listeners tripcoil.Listeners
@@ -33,20 +29,6 @@ local HANDLE_KIB = 4
 
 local SPARED = { open = true, forced_open = true, disabled = true }
 local WEAK_VALUES = { __mode = "v" }
-
----@param self tripcoil.Group
----@param key string
----@return tripcoil.Breaker
----@return string? refusal why the store did not take it
-local function new_member(self, key)
-    local handle, refusal = member.handle(self.name, self._config, key)
-    if refusal and not self._private then
-        local shown = config.settings(self._config)
-        shown.store = nil
-        self._private = config.new(shown, shown)
-    end
-    return member.adopt(self, key, handle, refusal and self._private or self._config), refusal
-end
 
 --- Gives a member a place, which in a full group is that of another.
 ---@param self tripcoil.Group
@@ -77,21 +59,12 @@ end
 ---@return tripcoil.Breaker
 local function add(self, key)
     check.type(key, "string", "a key")
-    local size, found, refusal = #self, self._busy[key], nil
+    local found = self._busy[key]
     if not (found and holders.busy(found)) then
-        found, refusal = new_member(self, key)
+        found = member.adopt(self, key, member.handle(self.name, self._config, key))
     end
     breaker.refresh(found)
     keep(self, found)
-    if refusal and #self == size then
-        -- The member that it dropped may have had the store's last room.
-        found, refusal = new_member(self, key)
-        keep(self, found)
-    end
-    if refusal and not self._warned then
-        self._warned = true
-        log.write("WARN", "group %s keeps new keys private to this process: %s", self.name, refusal)
-    end
     return found
 end
 
@@ -127,8 +100,6 @@ local function new_group(name, settings)
         name = name,
         _native = core.group(configured.native),
         _config = configured,
-        _private = false,
-        _warned = false,
         _places = {},
         _busy = setmetatable({}, WEAK_VALUES),
         _listeners = {},

@@ -12,7 +12,6 @@ local member = {}
 ---@param config tripcoil.Config
 ---@param key string
 ---@return userdata handle
----@return string? refusal why the store did not take it, if it is private
 function member.handle(name, config, key)
     return core.member(name, config.native, config.store and config.store._store, key)
 end
@@ -20,10 +19,9 @@ end
 ---@param parent tripcoil.Group|tripcoil.Pool
 ---@param key string
 ---@param handle userdata
----@param config tripcoil.Config
 ---@return tripcoil.Breaker
-function member.adopt(parent, key, handle, config)
-    local made = breaker.adopt(core.name(handle), handle, config, parent._listeners)
+function member.adopt(parent, key, handle)
+    local made = breaker.adopt(core.name(handle), handle, parent._config, parent._listeners)
     made._key = key
     return made
 end
@@ -38,7 +36,7 @@ function member.drop(parent, dropped)
         local name = parent.name
         holders.release_idle(dropped)
         breaker.suspend(dropped, function()
-            return (member.handle(name, dropped._config, dropped._key))
+            return member.handle(name, dropped._config, dropped._key)
         end)
     end
 end

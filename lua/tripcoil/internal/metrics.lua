@@ -30,7 +30,7 @@ local function prometheus()
                     handles[#handles + 1], times[#handles + 1] = handle, core.NOW
                 elseif kind ~= core.ERROR_MISSING then
                     -- Raising would lose all the other metrics.
-                    log.write("WARN", "metrics leave out the breaker %s: %s", name, message)
+                    log.write("warning", "metrics leave out the breaker %s: %s", name, message)
                 end
             end
         end

@@ -59,7 +59,7 @@ local function descends(value, class, seen)
     end
     seen[value] = true
     return rawequal(value, class)
-        or descends(debug.getmetatable(value), class, seen)
+        or descends(core.metatable(value), class, seen)
         or (kind == "table" and descends(rawget(value, "__index"), class, seen))
 end
 
@@ -82,6 +82,7 @@ local function matches(entries, err)
     end
     return false
 end
+outcome.matches = matches
 
 --- How Lua, LuaJIT and nginx name a chunk. These tell a position from an address, as in "db:5432: ".
 local CHUNK_NAMES = { "lua$", '^%[string ".*"%]$', "_by_lua", "^stdin$", "^%(.*%)$", "^[^:]*/[^:]*$" }
@@ -158,6 +159,15 @@ local function of_error(breaker, err)
     return FAILURE
 end
 
+--- The status of an HTTP response, such as lua-resty-http's. Runs no user's code.
+---@param result any
+---@return integer?
+function outcome.response_status(result)
+    local status = type(result) == "table" and rawget(result, "status")
+    local is_status = type(status) == "number" and status >= 100 and status <= 999 and status % 1 == 0
+    return is_status and rawget(result, "headers") and status or nil
+end
+
 --- Takes what `pcall` returned.
 ---@param breaker tripcoil.Breaker
 ---@param ok boolean
@@ -181,7 +191,9 @@ function outcome.of(breaker, ok, ...)
 
     local is_failure = breaker._config.is_failure
     if not is_failure then
-        return SUCCESS
+        local status = not breaker._config.errors and outcome.response_status(first)
+        local verdict = status and core.status_outcome(nil, status) or SUCCESS
+        return verdict, nil, nil, verdict == FAILURE and cause.of_result(first) or nil
     end
     local judged, failed = pcall(is_failure, ...)
     if not judged then

@@ -6,6 +6,7 @@ local admission = require("tripcoil.internal.admission")
 local call = require("tripcoil.internal.call")
 local check = require("tripcoil.internal.check")
 local core = require("tripcoil.internal.core")
+local events = require("tripcoil.internal.events")
 local outcome = require("tripcoil.internal.outcome")
 local read_clock = require("tripcoil.internal.clock")
 local holders = require("tripcoil.internal.holders")
@@ -14,7 +15,7 @@ local holders = require("tripcoil.internal.holders")
 ---@class tripcoil.Permit
 ---@field host string? the host that a pool picked
 ---@field package _owner tripcoil.Owner|false false for a tracker
----@field package _breaker tripcoil.Breaker|false
+---@field package _breaker tripcoil.Breaker
 ---@field package _holder userdata|false
 ---@field package _verdict integer|false
 ---@field package _error any
@@ -24,23 +25,11 @@ Permit.__index = Permit
 local permit = {}
 
 ---@param owner tripcoil.Owner|false
----@param breaker tripcoil.Breaker|false
+---@param breaker tripcoil.Breaker
 ---@param host string?
 ---@return tripcoil.Permit
 local function new(owner, breaker, host)
     return setmetatable({ host = host, _owner = owner, _breaker = breaker, _holder = false, _verdict = false }, Permit)
-end
-
---- Makes a permit that `grant` can fill. One that is given counts as nothing if it is still unrecorded.
----@param used tripcoil.Permit? nothing else may refer to it
----@return tripcoil.Permit
-function permit.blank(used)
-    if not used then
-        return new(false, false)
-    end
-    used:_settle(core.IGNORED)
-    used._owner, used._breaker, used._verdict = false, false, false
-    return used
 end
 
 --- The first verdict stands.
@@ -70,12 +59,13 @@ function Permit:_judge(holder, ...)
     self:_settle(verdict, err)
 end
 
---- Times the call to here, though it goes on. LuaJIT only. A broken clock is reported by the record.
+--- Times the call to here, and passes a probe, though it goes on. LuaJIT only.
+--- A broken clock is reported by the record.
 function Permit:_answered()
     if self._holder then
         local ok, now = pcall(read_clock, self._breaker._clock)
         if ok then
-            core.answered(self._holder, now)
+            events.announce(self._breaker, core.answered(self._holder, now))
         end
     end
 end
@@ -87,9 +77,10 @@ function Permit:succeed()
 end
 
 --- Counts the call as a failure.
-function Permit:fail()
+---@param err any the error, for listeners and for the failure's cause
+function Permit:fail(err)
     check.self(self, Permit)
-    self:_settle(core.FAILURE)
+    self:_settle(core.FAILURE, err)
 end
 
 --- Counts the call as nothing.
@@ -115,7 +106,7 @@ function Permit:__close(err)
     elseif err ~= nil then
         self:_judge(self._holder, false, err)
     else
-        self:_settle(debug.getinfo(2, "") and core.SUCCESS or core.CANCELLED)
+        self:_settle(core.has_caller() and core.SUCCESS or core.CANCELLED)
     end
 end
 
@@ -125,24 +116,24 @@ end
 ---@param holder userdata
 ---@param result integer
 ---@param host string?
----@param blank tripcoil.Permit? saves making a table
 ---@return tripcoil.Permit?
 ---@return string? err
 ---@return number? retry_after
-function permit.grant(owner, breaker, holder, result, host, blank)
-    local granted = blank or new(owner, breaker, host)
-    if blank then
-        blank.host, blank._owner, blank._breaker = host or false, owner, breaker
-    end
-    if result == 0 then
-        granted._holder = holder
-        return granted
-    end
+function permit.grant(owner, breaker, holder, result, host)
+    local granted = new(owner, breaker, host)
     local held, err, retry_after, explanation = admission.resolve(owner, breaker, holder, result, granted)
     if held == nil then
         return admission.rejection(err, retry_after, explanation)
     end
     return granted
+end
+
+--- A permit for a call that must run, whatever the state.
+---@param breaker tripcoil.Breaker
+---@return tripcoil.Permit
+function permit.unrefusable(breaker)
+    local now, holder = read_clock(breaker._clock), holders.take(breaker)
+    return permit.grant(breaker, breaker, holder, core.admit_with(holder, core.UNREFUSABLE, 0, now))
 end
 
 ---@param breaker tripcoil.Breaker

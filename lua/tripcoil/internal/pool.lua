@@ -1,6 +1,8 @@
 -- Pools: a breaker for each host of one service. The core picks among them.
 
+local admission = require("tripcoil.internal.admission")
 local breaker = require("tripcoil.internal.breaker")
+local call = require("tripcoil.internal.call")
 local check = require("tripcoil.internal.check")
 local core = require("tripcoil.internal.core")
 local events = require("tripcoil.internal.events")
@@ -88,7 +90,7 @@ local function adopt(self, native, size)
     for i = 1, size do
         local host, was = core.pool_host(native, i)
         list.hosts[i], list.index[host] = host, i
-        list.breakers[i] = old.breakers[was] or member.adopt(self, host, core.pool_breaker(native, i), self._config)
+        list.breakers[i] = old.breakers[was] or member.adopt(self, host, core.pool_breaker(native, i))
     end
     self._list = list
 
@@ -110,7 +112,7 @@ local function follow(self)
     if native then
         adopt(self, native, size)
     else
-        log.write("WARN", "pool %s keeps its old hosts for now: %s", self.name, size)
+        log.write("warning", "pool %s keeps its old hosts for now: %s", self.name, size)
     end
 end
 
@@ -123,7 +125,6 @@ local function current(self)
     end
     return self._list
 end
-pool.current = current
 
 --- Replaces the hosts: with `share_hosts`, in every worker of the store. Those that stay keep their
 --- state and their turns; on an error nothing changes.
@@ -217,16 +218,17 @@ function pool.has_untried(self, tried)
     return core.pool_has_untried(list.native)
 end
 
---- Picks a host. With any in `tried` it is a retry, which goes to none of those, nor to a host that
---- serves only because of `max_ejected`.
+--- Asks the core for a host. With any in `tried` it is a retry, which goes to none of those.
 ---@param self tripcoil.Pool
 ---@param tried string[]?
----@param blank tripcoil.Permit?
 ---@param key string?
----@return tripcoil.Permit?
----@return string|boolean|nil err with a permit, true if its host serves only because of `max_ejected`
----@return number? retry_after
-function pool.pick(self, tried, blank, key)
+---@return tripcoil.Breaker? breaker nil if no host was left to ask
+---@return userdata? holder
+---@return integer? result
+local function choose(self, tried, key)
+    if request.available then
+        request.sweep()
+    end
     local now = read_clock(self._config.clock)
     local list = current(self)
     local holder = holders.take(self)
@@ -234,18 +236,51 @@ function pool.pick(self, tried, blank, key)
         exclude_all(list, tried)
     end
     local result = pick(list.native, holder, key, key and #key or 0, now)
-    local index = picked(list.native)
-    if index == 0 then
-        holders.give(self, holder)
-        return nil, outcome.CIRCUIT_OPEN
-    elseif result ~= 0 and core.has(result, core.AGAIN) then
-        holders.give(self, holder)
-        events.announce(list.breakers[index], result)
-        return pool.pick(self, tried, blank, key)
-    elseif result ~= 0 and core.has(result, core.OVER_CAP) then
-        return permit.grant(self, list.breakers[index], holder, result, list.hosts[index], blank), true
+    local chosen = list.breakers[picked(list.native)]
+    if chosen and not core.has(result, core.AGAIN) then
+        return chosen, holder, result
     end
-    return permit.grant(self, list.breakers[index], holder, result, list.hosts[index], blank)
+    holders.give(self, holder)
+    if chosen then
+        events.announce(chosen, result)
+        return choose(self, tried, key)
+    end
+end
+
+--- Like `acquire`, with arguments that have been checked.
+---@param self tripcoil.Pool
+---@param tried string[]?
+---@param key string?
+---@return tripcoil.Permit?
+---@return string? err
+---@return number? retry_after
+function pool.pick(self, tried, key)
+    local chosen, holder, result = choose(self, tried, key)
+    if not chosen then
+        return nil, outcome.CIRCUIT_OPEN, nil
+    end
+    return permit.grant(self, chosen, holder, result, chosen._key)
+end
+
+--- Calls `fn(host, ...)` with the next host and returns what it does, or `nil, err, retry_after` if
+--- no host will serve.
+---@param fn fun(host: string, ...: any): ...: any
+---@param ... any
+---@return any ...
+function Pool:call(fn, ...)
+    check.self(self, Pool)
+    check.callable(fn, "what is guarded")
+    local chosen, holder, result = choose(self)
+    if not chosen then
+        return nil, outcome.CIRCUIT_OPEN, nil
+    end
+    local held, err, retry_after, explanation = admission.resolve(self, chosen, holder, result, nil, fn)
+    if held then
+        return call.judge(self, chosen, held, pcall(fn, chosen._key, ...))
+    elseif held == nil then
+        return admission.rejection(err, retry_after, explanation)
+    end
+    return fn(chosen._key, ...)
 end
 
 ---@param options any
@@ -277,14 +312,7 @@ function Pool:acquire(options)
     if options ~= nil then
         key, tried = read_options(options)
     end
-    if request.available then
-        request.sweep()
-    end
-    local granted, err, retry_after = pool.pick(self, tried, nil, key)
-    if granted then
-        return granted
-    end
-    return nil, err, retry_after
+    return pool.pick(self, tried, key)
 end
 
 --- Spends one retry and returns true, or returns false if none is left. The calls to all the hosts
@@ -305,12 +333,6 @@ function Pool:on(kind, listener)
     return member.subscribe(self, function()
         return self._list.breakers
     end, kind, listener)
-end
-
----@param self tripcoil.Pool
----@return integer hosts
-function pool.size(self)
-    return #current(self).hosts
 end
 
 --- Has `check_host`, which raises to refuse one, see the hosts of each later `set_hosts`.

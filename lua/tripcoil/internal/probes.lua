@@ -4,22 +4,18 @@
 local core = require("tripcoil.internal.core")
 local outcome = require("tripcoil.internal.outcome")
 
+local running = core.running
+
 local WEAK_KEYS = { __mode = "k" }
-local MAIN_THREAD = {}
 
 --- For each coroutine, the holders of its probes, each with the number of that probe. Holders and
 --- coroutines are both reused, so only a holder's latest probe counts.
----@type table<thread|table, table<userdata, integer>>
+---@type table<thread, table<userdata, integer>>
 local inside = setmetatable({}, WEAK_KEYS)
 ---@type table<userdata, integer>
 local latest = setmetatable({}, WEAK_KEYS)
 
 local probes = {}
-
----@return thread|table
-local function running()
-    return coroutine.running() or MAIN_THREAD
-end
 
 ---@param holder userdata
 function probes.enter(holder)
@@ -49,25 +45,6 @@ end
 ---@param parent thread
 function probes.inherit(parent)
     inside[running()] = inside[parent]
-end
-
---- Enough to get past this module's own frames.
-local SITE_FRAMES = 8
-
---- A number for the place in the program that is making a call.
----@param fn any what will be called, if that is known
----@return integer
-function probes.site(fn)
-    local place = { type(fn) == "function" and debug.getinfo(fn, "S").linedefined or 0 }
-    for level = 2, SITE_FRAMES do
-        local frame = debug.getinfo(level, "Sl")
-        place[level] = frame and frame.short_src .. frame.currentline
-    end
-    local text, site = table.concat(place), 0
-    for i = 1, #text do
-        site = (site * 31 + text:byte(i)) % 0x7fffffff
-    end
-    return site + 1
 end
 
 --- Whether the holder has a probe that ended with `err` because a call inside it was rejected.

@@ -1,23 +1,23 @@
--- Ties permits to the nginx request that took them, so that none outlives it.
+-- Ties permits to the nginx request, connection or timer that took them, so that none outlives it.
 --
 -- When a request ends, lua/ext/request.c gives back the permits of its unfinished calls at once.
--- That comes before the log phase, which may still record a bare permit, so those wait for `reap`:
--- it runs before a call that they could keep out, or from a timer.
+-- The log phase comes after that, and may still record a bare permit, so the rest waits for `reap`:
+-- it runs before the worker's next call, or from a timer.
 
 local core = require("tripcoil.internal.core")
 local holders = require("tripcoil.internal.holders")
 
 local ngx = rawget(_G, "ngx")
+local base = ngx and package.loaded["resty.core.base"]
 
-local request = {}
-
-request.available = ngx and ngx.get_phase and ngx.config.subsystem == "http" and core.start_watching() or false
+local request = { available = base and true or false }
 
 --- The phases that can yield. Only there can a call be cut short.
 request.YIELDING_PHASES = {
     server_rewrite = true,
     rewrite = true,
     access = true,
+    precontent = true,
     preread = true,
     content = true,
     timer = true,
@@ -32,85 +32,99 @@ end
 
 local ffi = require("ffi")
 local clear = require("table.clear")
-local get_request = require("resty.core.base").get_request
 
--- A trace holds a local as a constant, but looks a field up each time, and each request runs these.
-local context, next_ended, request_ended = core.context, core.next_ended, core.request_ended
-local request_key, watch_ended, watch_start = core.request_key, core.watch_ended, core.watch_start
-local abs, cast, get_phase, remove, tonumber = math.abs, ffi.cast, ngx.get_phase, table.remove, tonumber
+local context, next_ended, watch_of = core.context, core.next_ended, core.watch_of
+local watch_add, watch_ended, watch_is_empty = core.watch_add, core.watch_ended, core.watch_is_empty
+local get_phase, get_request, remove = ngx.get_phase, base.get_request, table.remove
 
-local REAP_SECONDS = 0.01
+-- Under names of our own, since other libraries may declare them too.
+ffi.cdef([[
+    void tripcoil_http_cleanup_add(void) asm("ngx_http_cleanup_add");
+    void tripcoil_http_status(void) asm("ngx_http_lua_ffi_get_resp_status");
+    void tripcoil_stream_cleanup_add(void) asm("ngx_stream_lua_cleanup_add");
+]])
+if ngx.config.subsystem == "http" then
+    core.watch_setup(context, ffi.C.tripcoil_http_cleanup_add, ffi.C.tripcoil_http_status)
+else
+    core.watch_setup(context, ffi.C.tripcoil_stream_cleanup_add, nil)
+end
+
+local REAP_SECONDS = 0.1
 local SWEEP_RUNNING_MAX = 8
-local YIELDING_PHASES = request.YIELDING_PHASES
---- The other phases that come before the request's cleanup.
-local OTHER_LIVE_PHASES = { set = true, balancer = true, header_filter = true, body_filter = true }
 local WEAK, WEAK_KEYS = { __mode = "kv" }, { __mode = "k" }
-local address_type = ffi.typeof("uintptr_t")
+local ADDRESS = ffi.typeof("uintptr_t")
 
---- One for a request and all its subrequests.
+--- The phases that come before the request's cleanup.
+local LIVE_PHASES = { set = true, balancer = true, header_filter = true, body_filter = true }
+for phase in pairs(request.YIELDING_PHASES) do
+    LIVE_PHASES[phase] = true
+end
+
+--- One for a request and all its subrequests, and then for a later one.
 --- Its tables are weak, so that the collector still finds what a long request has dropped.
 ---@class tripcoil.Request
 ---@field watch userdata
----@field key number
----@field holds boolean whether it has taken a permit that keeps other calls out
----@field breakers table<userdata, tripcoil.Breaker> by the holders of its calls
+---@field addresses number[] its keys in `by_address`
+---@field breakers table<userdata, tripcoil.Breaker> by the holders of its permits and calls
 ---@field threads table<userdata, thread> by the holders of its calls
 ---@field callers table<userdata, number> the address of the request or subrequest, by the same
----@field permits table<tripcoil.Permit, true>
----@field passage tripcoil.Passage|false the newest, kept by tripcoil.resty
+---@field proxied tripcoil.ProxiedCall|false the newest, kept by tripcoil.resty
 
 ---@type tripcoil.Request[], tripcoil.Request[], table<number, tripcoil.Request>
-local by_id, unused, by_key = {}, {}, {}
-local holding, timer_set = 0, false
+local by_id, unused, by_address = {}, {}, {}
+local timer_set = false
 
+--- A key for the running request or subrequest. A later one may get the same.
 ---@return number
 local function address()
-    return (tonumber(cast(address_type, get_request())))
+    return (tonumber(ffi.cast(ADDRESS, get_request())))
+end
+request.address = address
+
+--- What every request runs is recursive, since a loop keeps LuaJIT from compiling its callers.
+---@param ended tripcoil.Request
+local function forget_addresses(ended)
+    local key = remove(ended.addresses)
+    if key then
+        if by_address[key] == ended then
+            by_address[key] = nil
+        end
+        return forget_addresses(ended)
+    end
 end
 
+--- A call whose answer had begun was only left unread.
 ---@param ended tripcoil.Request
 ---@param outcome integer
-local function release(ended, outcome)
-    if ended.holds then
-        ended.holds, holding = false, holding - 1
-        for holder, breaker in pairs(ended.breakers) do
-            if core.watches(ended.watch, holder) then
-                holders.record(nil, breaker, holder, outcome)
-            end
+local function record_dropped(ended, outcome)
+    for holder, breaker in pairs(ended.breakers) do
+        local held, answered = core.watches(ended.watch, holder)
+        if held then
+            holders.record(nil, breaker, holder, answered and core.SUCCESS or outcome)
         end
-        for permit in pairs(ended.permits) do
-            permit:_settle(outcome)
-        end
-        clear(ended.breakers)
-        clear(ended.threads)
-        clear(ended.callers)
-        clear(ended.permits)
     end
-    if ended.passage then
-        ended.passage:close()
-        ended.passage = false
-    end
-    unused[#unused + 1] = ended
 end
 
 --- Must not run between a request's cleanup and its log phase.
----@return boolean found
-local function reap_one()
+local function reap()
     local id = next_ended(context)
     if id == 0 then
-        return false
+        return
     end
-    local ended = by_id[abs(id)]
-    if by_key[ended.key] == ended then
-        by_key[ended.key] = nil
+    local ended = by_id[math.abs(id)]
+    forget_addresses(ended)
+    if ended.proxied then
+        ended.proxied:close()
+        ended.proxied = false
     end
-    release(ended, id < 0 and core.CANCELLED or core.IGNORED)
-    return true
-end
-
---- Not a loop, which would keep LuaJIT from compiling the functions that call it.
-local function reap()
-    return reap_one() and reap()
+    if not watch_is_empty(ended.watch) then
+        record_dropped(ended, id < 0 and core.CANCELLED or core.IGNORED)
+    end
+    clear(ended.breakers)
+    clear(ended.threads)
+    clear(ended.callers)
+    unused[#unused + 1] = ended
+    return reap()
 end
 
 local set_timer
@@ -119,7 +133,7 @@ local set_timer
 local function on_timer(premature)
     timer_set = false
     reap()
-    if holding > 0 and not premature then
+    if #unused < #by_id and not premature then
         set_timer()
     end
 end
@@ -134,90 +148,71 @@ local function create()
     local id = #by_id + 1
     by_id[id] = {
         watch = core.watch(id),
-        key = 0,
-        holds = false,
+        addresses = {},
         breakers = setmetatable({}, WEAK),
         threads = setmetatable({}, WEAK),
         callers = setmetatable({}, WEAK_KEYS),
-        permits = setmetatable({}, WEAK_KEYS),
-        passage = false,
+        proxied = false,
     }
     return by_id[id]
 end
 
---- The record of the running request, which must not have reached its log phase. Each use frees
---- one old record, which is enough to keep up.
----@return tripcoil.Request
-function request.current()
-    reap_one()
-    local key = request_key(get_request())
-    local current = by_key[key]
-    if not current or watch_ended(current.watch) then
-        current = remove(unused) or create()
-        if not watch_start(current.watch, get_request()) then
-            error("tripcoil: nginx is out of memory", 0)
-        end
-        current.key, by_key[key] = key, current
-    end
-    return current
+--- The record of the running request or subrequest, if that has itself asked for it, and not ended.
+---@return tripcoil.Request|false|nil
+local function known()
+    local found = by_address[address()]
+    return found and not watch_ended(found.watch) and found
 end
+request.known = known
 
---- The record of the running request in any phase, if it has one.
+--- The record of the running request in any phase, if it or a subrequest has asked for one.
 ---@return tripcoil.Request?
 function request.find()
     local r = get_request()
-    local key = r and request_key(r)
-    local found = by_key[key]
-    if found and watch_ended(found.watch) and request_ended(r) == 0 then
-        -- An earlier request left it under this key.
-        by_key[key] = nil
-        return nil
-    end
-    return found
+    return r and (known() or by_id[watch_of(context, r, nil)])
 end
 
+--- The record of the running request, which must not have reached its log phase.
 ---@return tripcoil.Request
-local function holding_request()
-    local current = request.current()
-    if not current.holds then
-        current.holds, holding = true, holding + 1
+function request.current()
+    local current = known()
+    if not current then
+        local spare = remove(unused) or create()
+        current = by_id[watch_of(context, get_request(), spare.watch)]
+        if current ~= spare then
+            unused[#unused + 1] = spare
+        end
+        if not current then
+            error("tripcoil: nginx is out of memory", 0)
+        end
+        local key = address()
+        by_address[key], current.addresses[#current.addresses + 1] = current, key
+        set_timer()
     end
-    watch_start(current.watch, get_request())
-    set_timer()
     return current
 end
 
+--- Has the end of the running request give back a permit that is still unrecorded.
 ---@param breaker tripcoil.Breaker
 ---@param holder userdata
-function request.watch_call(breaker, holder)
-    if YIELDING_PHASES[get_phase()] then
-        local current = holding_request()
-        core.watch_add(current.watch, holder)
-        current.breakers[holder], current.threads[holder] = breaker, coroutine.running()
-        current.callers[holder] = address()
+---@param is_call boolean whether the running coroutine will record it
+function request.watch(breaker, holder, is_call)
+    if LIVE_PHASES[get_phase()] then
+        local current = request.current()
+        watch_add(current.watch, holder, is_call)
+        current.breakers[holder] = breaker
+        if is_call then
+            current.threads[holder], current.callers[holder] = coroutine.running(), address()
+        elseif current.threads[holder] then
+            current.threads[holder] = nil
+        end
     end
 end
 
----@param permit tripcoil.Permit
-function request.watch_permit(permit)
-    local phase = get_phase()
-    if YIELDING_PHASES[phase] or OTHER_LIVE_PHASES[phase] then
-        holding_request().permits[permit] = true
-    end
-end
-
---- Gives back what ended requests hold, and what this one's killed light threads hold. nginx tells
---- nobody of a kill, and only that request can see it.
----@param every_call boolean? go on past a few running calls, though each takes nginx a search
-function request.sweep(every_call)
-    if holding == 0 or not YIELDING_PHASES[get_phase()] then
-        return
-    end
-    reap()
-    local current, running = by_key[request_key(get_request())], 0
-    if not current then
-        return
-    end
+--- nginx tells nobody that a light thread was killed, and only its own request can see it.
+---@param current tripcoil.Request
+---@param most number how many running calls to look at, as each takes nginx a search
+local function free_killed(current, most)
     for holder, thread in pairs(current.threads) do
         if not core.watches(current.watch, holder) then
             current.threads[holder] = nil
@@ -228,10 +223,23 @@ function request.sweep(every_call)
         then
             core.record(holder, core.IGNORED, core.NOW)
         else
-            running = running + 1
-            if running == SWEEP_RUNNING_MAX and not every_call then
+            most = most - 1
+            if most == 0 then
                 return
             end
+        end
+    end
+end
+
+--- Gives back what ended requests hold, and what this one's killed light threads hold.
+---@param every_call boolean? go on past a few running calls
+function request.sweep(every_call)
+    local phase = get_phase()
+    if LIVE_PHASES[phase] then
+        reap()
+        local current = request.YIELDING_PHASES[phase] and known()
+        if current and not watch_is_empty(current.watch) then
+            free_killed(current, every_call and math.huge or SWEEP_RUNNING_MAX)
         end
     end
 end

@@ -16,7 +16,7 @@ local outcome = require("tripcoil.internal.outcome")
 
 --- Durations are seconds, rates are fractions, and false turns a rule off.
 ---@class tripcoil.Settings
----@field adaptive boolean? learn what is usual, in place of fixed rules and cool-downs
+---@field adaptive boolean? learn what is usual; on unless a setting of the fixed rules is named
 ---@field failure_rate number|false|nil open when this share of the window failed; 0.5 without the next two
 ---@field failure_threshold integer|false|nil open on this many failures in a row
 ---@field failure_count integer|false|nil open on this many failures in the window
@@ -49,7 +49,7 @@ local outcome = require("tripcoil.internal.outcome")
 
 ---@class tripcoil.PoolSettings: tripcoil.Settings
 ---@field policy "round_robin"|"least_busy"|nil how a host is picked; in turn unless given
----@field max_ejected number? the share of hosts that may be ejected; 0.5 unless given
+---@field max_ejected number? the share of hosts that may be ejected; all unless given
 ---@field share_hosts boolean? `set_hosts` reaches every worker of the store
 ---@field outlier_stdev number|false|nil eject a host whose success rate is this many deviations below the mean
 ---@field outlier_min_hosts integer? closed hosts with enough calls that this rule needs; 5 unless given
@@ -114,17 +114,6 @@ function config.with_objects(numbers, of)
         numbers[name] = of.shown[name]
     end
     return numbers
-end
-
---- A copy of the settings, which may be edited.
----@param of tripcoil.Config
----@return tripcoil.Settings
-function config.settings(of)
-    local copy = {}
-    for name, value in pairs(of.shown) do
-        copy[name] = value
-    end
-    return copy
 end
 
 return config

@@ -113,9 +113,7 @@ end
 ---@return string[] names sorted
 function Store:names()
     check.self(self, Store)
-    local names = core.names(self._store)
-    table.sort(names)
-    return names
+    return core.names(self._store)
 end
 
 return store

@@ -50,7 +50,7 @@ function Checker:examine(host, finding)
     if finding.verdict ~= good and finding.run >= (good and self.plan.rise or self.plan.fall) then
         finding.verdict = good
         if fault then
-            log.write("WARN", "pool %s finds that %s fails its checks: %s", self.pool.name, check.show(host), fault)
+            log.write("warning", "pool %s finds that %s fails its checks: %s", self.pool.name, check.show(host), fault)
         end
     end
     self:report(host, finding)

@@ -1,4 +1,4 @@
-"""What must hold whether or not a request leaves the fast path."""
+"""What holds for a breaker and for a pool alike, over many requests."""
 
 import pytest
 
