@@ -12,34 +12,27 @@
 #include "ext/fleet.h"
 #include "ext/overrides.h"
 
-static int read_listeners(Breaker *self, PyObject *const audiences[AUDIENCES])
+static bool check_listeners(const Module *module, PyObject *listeners)
 {
-    for (int i = 0; i < AUDIENCES; i++) {
-        for (int kind = 0; kind < EVENTS; kind++) {
-            PyObject *dict = PyTuple_GetItem(audiences[i], kind);
-            if (!dict || !PyDict_Check(dict)) {
-                PyErr_SetString(PyExc_TypeError, "expected a dict of listeners for each event");
-                return -1;
-            }
-            self->listeners[kind][i] = Py_NewRef(dict);
-        }
-    }
-    return 0;
+    if (Py_IS_TYPE(listeners, Py_TYPE(module->hooks[HOOK_ALL_LISTENERS])))
+        return true;
+    PyErr_Format(PyExc_TypeError, "expected listeners, not %.120R", listeners);
+    return false;
 }
 
 static PyObject *breaker_wrap(PyObject *owner, PyObject *args, PyObject *kwargs)
 {
-    static char *names[] = {"", "", "", "key", "errors", "ignore", "is_failure", "clock", NULL};
+    static char *names[] = {"", "", "", "", "errors", "ignore", "is_failure", "clock", NULL};
     Module *module = PyModule_GetState(owner);
     PyTypeObject *type;
     tc_breaker *handle;
-    PyObject *audiences[AUDIENCES], *key = Py_None;
+    PyObject *key, *listeners;
     Objects given = {0};
-    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "O!O&O|OO!O!OO", names, &PyType_Type, &type,
-                                     to_breaker, &handle, &audiences[0], &key, &PyTuple_Type,
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "O!O&OO|O!O!OO", names, &PyType_Type, &type,
+                                     to_breaker, &handle, &key, &listeners, &PyTuple_Type,
                                      &given.errors, &PyTuple_Type, &given.ignore, &given.is_failure,
                                      &given.clock) ||
-        !PyArg_ParseTuple(audiences[0], "OOO", &audiences[0], &audiences[1], &audiences[2]))
+        (listeners != Py_None && !check_listeners(module, listeners)))
         return NULL;
     if (!PyType_IsSubtype(type, module->types[TYPE_BREAKER]))
         return PyErr_Format(PyExc_TypeError, "expected a class of breakers, not %.120R", type);
@@ -50,15 +43,14 @@ static PyObject *breaker_wrap(PyObject *owner, PyObject *args, PyObject *kwargs)
     self->module = module;
     self->owner = Py_NewRef(owner);
     self->key = key == Py_None ? NULL : Py_NewRef(key);
+    self->parents_listeners = listeners == Py_None ? NULL : Py_NewRef(listeners);
     self->objects = (Objects){Py_XNewRef(given.errors), Py_XNewRef(given.ignore),
                               Py_XNewRef(given.is_failure), Py_XNewRef(given.clock)};
     size_t length;
     const char *name = tc_breaker_name(handle, &length);
     self->name = PyUnicode_DecodeUTF8(name, (Py_ssize_t)length, "replace");
 
-    tc_error warning;
-    if (!self->name || read_listeners(self, audiences) < 0 ||
-        (tc_breaker_warning(handle, &warning) && events_warn(self, warning.message) < 0))
+    if (!self->name || events_announce(self, TC_WARNING) < 0)
         Py_CLEAR(self);
     else if (!self->key) /* a group must be able to free its members at once */
         object_share((PyObject *)self);
@@ -71,7 +63,9 @@ static PyObject *breaker_new(PyObject *owner, PyObject *tuple)
     if (!to_parent(tuple, &from))
         return NULL;
     tc_error error;
-    tc_breaker *handle = tc_breaker_new(from.name, from.length, from.settings, from.store, &error);
+    tc_breaker *handle;
+    MAY_WAIT(from.store,
+             handle = tc_breaker_new(from.name, from.length, from.settings, from.store, &error));
     return breaker_capsule(PyModule_GetState(owner), handle, &error);
 }
 
@@ -108,6 +102,18 @@ static PyObject *breaker_call(Breaker *self, PyObject *const *args, Py_ssize_t c
 static PyObject *breaker_acquire(Breaker *self, PyObject *Py_UNUSED(unused))
 {
     return (PyObject *)permit_acquire(self);
+}
+
+static PyObject *breaker_acquire_anyway(Breaker *self, PyObject *Py_UNUSED(unused))
+{
+    Call call = {0};
+    PyObject *rejection; /* of which there is none */
+    double now;
+    if (clock_read(self->objects.clock, &now) < 0)
+        return NULL;
+    tc_result result = tc_admit(self->handle, &call.permit, TC_UNREFUSABLE, 0, now);
+    return call_admitted(self, &call, result, &rejection) ? NULL
+                                                          : (PyObject *)permit_new(self, &call);
 }
 
 static PyObject *breaker_begin(Breaker *self, PyObject *Py_UNUSED(unused))
@@ -230,6 +236,16 @@ static PyObject *breaker_history(Breaker *self, PyObject *Py_UNUSED(unused))
     return list;
 }
 
+static PyObject *breaker_adopt_listeners(Breaker *self, PyObject *listeners)
+{
+    if (!check_listeners(self->module, listeners))
+        return NULL;
+    PyObject *first = NULL;
+    if (atomic_compare_exchange_strong(&self->own_listeners, &first, listeners))
+        first = Py_NewRef(listeners);
+    return Py_NewRef(first);
+}
+
 static PyObject *breaker_has_settings(Breaker *self, PyObject *capsule)
 {
     const tc_settings *settings;
@@ -252,8 +268,9 @@ static int breaker_traverse(Breaker *self, visitproc visit, void *arg)
     Py_VISIT(self->objects.ignore);
     Py_VISIT(self->objects.is_failure);
     Py_VISIT(self->objects.clock);
-    for (int i = 0; i < EVENTS * AUDIENCES; i++)
-        Py_VISIT(self->listeners[i / AUDIENCES][i % AUDIENCES]);
+    PyObject *own = self->own_listeners;
+    Py_VISIT(own);
+    Py_VISIT(self->parents_listeners);
     return 0;
 }
 
@@ -267,8 +284,8 @@ static void breaker_dealloc(Breaker *self)
     Py_XDECREF(self->objects.ignore);
     Py_XDECREF(self->objects.is_failure);
     Py_XDECREF(self->objects.clock);
-    for (int i = 0; i < EVENTS * AUDIENCES; i++)
-        Py_XDECREF(self->listeners[i / AUDIENCES][i % AUDIENCES]);
+    Py_XDECREF(atomic_load(&self->own_listeners));
+    Py_XDECREF(self->parents_listeners);
     Py_DECREF(self->owner);
     object_free(self);
 }
@@ -292,14 +309,17 @@ static PyMethodDef breaker_methods[] = {
     {"__exit__", METHOD(with_exit_by_hand), METH_FASTCALL, NULL},
     {"__aenter__", METHOD(with_aenter), METH_NOARGS, NULL},
     {"__aexit__", METHOD(with_aexit_by_hand), METH_FASTCALL, NULL},
+    {"_acquire_anyway", METHOD(breaker_acquire_anyway), METH_NOARGS, NULL},
     {"_begin", METHOD(breaker_begin), METH_NOARGS, NULL},
     {"_guard", METHOD(guard_new), METH_VARARGS, NULL},
     {"_stats", METHOD(breaker_stats), METH_NOARGS, NULL},
     {"_history", METHOD(breaker_history), METH_NOARGS, NULL},
+    {"_adopt_listeners", METHOD(breaker_adopt_listeners), METH_O, NULL},
     {"_has_settings", METHOD(breaker_has_settings), METH_O, NULL},
     {"_configure", METHOD(settings_configure), METH_O, NULL},
     {"_in_force", METHOD(settings_in_force), METH_NOARGS, NULL},
     {"_own_settings", METHOD(settings_own), METH_NOARGS, NULL},
+    {"_named_settings", METHOD(settings_named), METH_NOARGS, NULL},
     {"_variants", METHOD(settings_variants), METH_NOARGS, NULL},
     {"_overrides", METHOD(overrides_of_breaker), METH_NOARGS, NULL},
     {"_fleet_override", METHOD(overrides_from_fleet), METH_O, NULL},

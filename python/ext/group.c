@@ -54,7 +54,8 @@ static PyObject *member_new(PyObject *owner, PyObject *args)
     if (!PyArg_ParseTuple(args, "O&s#", to_parent, &parent, &key, &length))
         return NULL;
     tc_error error;
-    tc_breaker *handle = tc_member_new(&parent, key, (size_t)length, &error);
+    tc_breaker *handle;
+    MAY_WAIT(parent.store, handle = tc_member_new(&parent, key, (size_t)length, &error));
     return breaker_capsule(PyModule_GetState(owner), handle, &error);
 }
 

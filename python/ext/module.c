@@ -34,6 +34,7 @@ static const char *const hook_names[HOOKS] = {
     [HOOK_STATE] = "State",
     [HOOK_STATE_EVENT] = "StateEvent",
     [HOOK_CALL_EVENT] = "CallEvent",
+    [HOOK_ALL_LISTENERS] = "of_all_breakers",
     [HOOK_LOG_TRANSITION] = "log_transition",
     [HOOK_LOG_WARNING] = "log_warning",
     [HOOK_WRAP_FOR_CALL] = "wrap_for_call",

@@ -4,12 +4,13 @@
 #include "ext/base/errors.h"
 #include "ext/base/object.h"
 #include "ext/base/settings.h"
+#include "ext/calls/events.h"
 
 static PyObject *changes_as_dict(const tc_settings *changes)
 {
     PyObject *dict = PyDict_New();
     for (tc_setting setting = 0; dict && setting < TC_BREAKER_SETTINGS; setting++) {
-        if (changes->given >> setting & 1)
+        if (tc_given(changes, setting))
             dict = dict_with(dict, tc_setting_name(setting),
                              value_as_object(tc_setting_value(setting, changes->value[setting])));
     }
@@ -23,9 +24,11 @@ static PyObject *change(Breaker *self, PyObject *keywords,
     tc_error error;
     if (settings_from(self->module, TC_FOR_BREAKER, keywords, &changes) < 0)
         return NULL;
-    if (!make(self->handle, &changes, &error))
+    bool made;
+    MAY_WAIT(true, made = make(self->handle, &changes, &error));
+    if (!made)
         return error_from_core(self->module, &error);
-    Py_RETURN_NONE;
+    return events_announce(self, TC_WARNING) < 0 ? NULL : Py_NewRef(Py_None);
 }
 
 PyObject *settings_configure(Breaker *self, PyObject *changes)
@@ -50,6 +53,13 @@ PyObject *settings_own(Breaker *self, PyObject *Py_UNUSED(unused))
     tc_settings settings;
     tc_settings_own(self->handle, &settings);
     return settings_as_dict(&settings);
+}
+
+PyObject *settings_named(Breaker *self, PyObject *Py_UNUSED(unused))
+{
+    tc_settings settings;
+    tc_settings_own(self->handle, &settings);
+    return changes_as_dict(&settings);
 }
 
 PyObject *settings_stamp(Breaker *self, void *Py_UNUSED(closure))
@@ -85,6 +95,22 @@ PyObject *settings_variants(Breaker *self, PyObject *Py_UNUSED(unused))
     return list;
 }
 
+PyObject *overrides_merge(PyObject *owner, PyObject *args)
+{
+    const Module *module = PyModule_GetState(owner);
+    tc_settings merged, newer;
+    tc_settings_init(&merged, TC_FOR_BREAKER);
+    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(args); i++) {
+        tc_error error;
+        if (settings_from(module, TC_FOR_BREAKER, PyTuple_GET_ITEM(args, i), &newer) < 0)
+            return NULL;
+        if (!tc_changes_check(&newer, &error))
+            return error_from_core(module, &error);
+        tc_settings_merge(&merged, &newer);
+    }
+    return changes_as_dict(&merged);
+}
+
 /* A bit for each setting that `names` has a key for, or for all if it is None. */
 static int dropped_from(PyObject *names, uint64_t *dropped)
 {
@@ -117,9 +143,8 @@ PyObject *overrides_set(PyObject *owner, PyObject *args)
         return NULL;
     memcpy(row.name, text, row.length);
     tc_error error;
-    PyThreadState *thread = PyEval_SaveThread();
-    bool done = tc_store_override(store, &row, dropped, &error);
-    PyEval_RestoreThread(thread);
+    bool done;
+    MAY_WAIT(store, done = tc_store_override(store, &row, dropped, &error));
     return done ? Py_NewRef(Py_None) : error_from_core(module, &error);
 }
 

@@ -33,9 +33,11 @@ static PyObject *pool_new(PyObject *owner, PyObject *args)
     if (!hosts)
         return PyErr_NoMemory();
     tc_error error;
-    if (read_hosts(items, hosts))
-        capsule = pool_capsule(PyModule_GetState(owner),
-                               tc_pool_of_hosts(&parent, old, hosts, count, &error), &error);
+    if (read_hosts(items, hosts)) {
+        tc_pool *pool;
+        MAY_WAIT(parent.store, pool = tc_pool_of_hosts(&parent, old, hosts, count, &error));
+        capsule = pool_capsule(PyModule_GetState(owner), pool, &error);
+    }
     PyMem_Free(hosts);
     return capsule;
 }
@@ -53,7 +55,9 @@ static PyObject *pool_follow(PyObject *owner, PyObject *args)
     if (!PyArg_ParseTuple(args, "O&O&", to_parent, &parent, to_pool, &old))
         return NULL;
     tc_error error;
-    return pool_capsule(PyModule_GetState(owner), tc_pool_follow(&parent, old, &error), &error);
+    tc_pool *pool;
+    MAY_WAIT(parent.store, pool = tc_pool_follow(&parent, old, &error));
+    return pool_capsule(PyModule_GetState(owner), pool, &error);
 }
 
 static PyObject *pool_hosts(PyObject *owner, PyObject *capsule)

@@ -32,7 +32,8 @@ static PyObject *store_get(PyObject *owner, PyObject *args)
     if (!PyArg_ParseTuple(args, "O&s#", to_store, &store, &name, &length))
         return NULL;
     tc_error error;
-    tc_breaker *handle = tc_store_get(store, name, (size_t)length, &error);
+    tc_breaker *handle;
+    MAY_WAIT(store, handle = tc_store_get(store, name, (size_t)length, &error));
     return breaker_capsule(PyModule_GetState(owner), handle, &error);
 }
 
@@ -44,7 +45,9 @@ static PyObject *store_remove(PyObject *owner, PyObject *args)
     if (!PyArg_ParseTuple(args, "O&s#", to_store, &store, &name, &length))
         return NULL;
     tc_error error;
-    if (!tc_store_remove(store, name, (size_t)length, &error))
+    bool removed;
+    MAY_WAIT(store, removed = tc_store_remove(store, name, (size_t)length, &error));
+    if (!removed)
         return error_from_core(PyModule_GetState(owner), &error);
     Py_RETURN_NONE;
 }
@@ -84,6 +87,7 @@ PyMethodDef store_functions[] = {
     {"store_remove", store_remove, METH_VARARGS, NULL},
     {"store_names", store_names, METH_O, NULL},
     {"store_unshared", store_unshared, METH_O, NULL},
+    {"merge_changes", overrides_merge, METH_VARARGS, NULL},
     {"store_override", overrides_set, METH_VARARGS, NULL},
     {"store_overrides", overrides_of_store, METH_O, NULL},
     {0},

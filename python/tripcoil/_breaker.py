@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, Unpack, final, overload
 
 from tripcoil import _core, _live
 from tripcoil._decorator import decorate
-from tripcoil._events import Heard, Listeners, new_listeners, of_all_breakers
+from tripcoil._events import Heard, Listeners, new_listeners
 from tripcoil._history import HistoryEntry
 from tripcoil._settings import Checked
 from tripcoil._stats import Stats
@@ -24,7 +24,7 @@ class _DefaultName(str):
 
 
 _UNNAMED = _DefaultName("unnamed")
-_NOBODY = new_listeners()
+_NO_OBJECTS: dict[str, Any] = {}
 
 
 @final
@@ -32,40 +32,46 @@ class Breaker(_core.BreakerBase, Heard):
     """A circuit breaker. Use it as a decorator, in a with statement, or through call()
     or acquire(). While the dependency is failing, these raise CircuitOpenError.
 
+    With no settings it learns what is usual, and rejects calls only on evidence of harm: it opens
+    on a run of failures, and limits the calls in flight while they hang or are hopelessly late.
+
     Durations are seconds or a timedelta, rates are fractions, and None turns a rule off.
     Defaults are in brackets.
 
-    When it opens:
-        adaptive: learn what is usual, in place of fixed rules and cool-downs [False]
+    Which rule decides:
+        adaptive: the self-tuning rule [True, unless a setting of the fixed rules is named]
+
+    The fixed rules, for when it opens:
         failure_rate: this share of the window failed [0.5, without the next two]
         failure_threshold: this many calls failed in a row
         failure_count: this many calls in the window failed
-        slow_call: a call that takes longer than this is slow
+        slow_call: a call that takes longer than this is slow; also with adaptive=True
         slow_rate: this share of the window was slow [0.5, with slow_call]
         stall_threshold: this many calls are still running past slow_call
         window_calls: the window is this many of the last calls [100]
         window: instead, it is the calls of the last so many seconds
         min_calls: calls that the window must hold before a rate counts [20]
 
-    How it recovers:
+    The fixed rules, for how it recovers:
         cooldown: time spent open [30]
         cooldown_factor: each reopening multiplies the cool-down by this [1]
-        cooldown_max: the cap on that growth [300]
         jitter: spreads each cool-down by up to this fraction [0]
         probes: trial calls admitted after the cool-down [1]
         probe_tolerance: how many of them may fail or be slow [0]
         probe_timeout: a silent probe is replaced after this long [60]
-        ramp: after it closes, the admitted share grows to all over this time
+        ramp: once closed, the admitted share grows to all over this time; also with adaptive=True
 
     What counts as a failure:
-        errors: exception classes or predicates; other errors are successes [Exception]
+        errors: exception classes or predicates; other errors are successes
+            [every Exception, but a known client's is judged by its library's table]
         ignore: likewise, the errors that count as nothing
         is_failure: a predicate on what the call returned
 
     Other settings:
+        cooldown_max: the longest that it opens for by itself [300]
         max_concurrent: raise BulkheadFullError while this many calls are in flight
         retry_budget: the share of recent calls that allow_retry() lets retries add
-        timed: time each call, for latency in statistics, metrics and events [False]
+        timed: time each call under the fixed rules too, for latency in statistics [False]
         shadow: count rejections, but run the calls [False]
         store: a path or a Store, to share the state between processes
         clock: a function that returns seconds, for tests
@@ -77,8 +83,8 @@ class Breaker(_core.BreakerBase, Heard):
         follow: 'await', 'iterate' or False, for a result whose kind cannot be detected
     """
 
-    __slots__ = ("__weakref__", "_entered", "_listeners", "_objects", "_store")
-    _entered: dict[_core.Permit, list[Any]]  # see _by_hand.py
+    # A group holds thousands, so listeners and `__dict__` are made only when they are needed.
+    __slots__ = ("__dict__", "__weakref__", "_objects", "_store")
     _objects: dict[str, Any]
     _store: Store | None
 
@@ -126,9 +132,15 @@ class Breaker(_core.BreakerBase, Heard):
         """Return the last 16 transitions, 2 openings and 5 changes of settings, oldest first."""
         return [HistoryEntry(*entry) for entry in self._history()]
 
+    def _audience(self) -> Listeners:
+        return self._adopt_listeners(new_listeners())
+
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle the name and the settings. State and listeners stay behind."""
-        settings = self._with_objects(self._own_settings())
+        # A pool's host has defaults of its own, which a plain breaker must be told.
+        settings = self._with_objects(
+            self._own_settings() if self._key is not None else self._named_settings()
+        )
         shared = _live.registered.get(self.name) is self
         return _live.restore_breaker, (Breaker, self.name, settings, shared)
 
@@ -142,12 +154,10 @@ def wrap(
     objects: dict[str, Any],
     store: Store | None,
     key: str | None = None,
-    of_parent: Listeners = _NOBODY,
+    parents_listeners: Listeners | None = None,
 ) -> Breaker:
     """Make the Breaker of one of the core's handles. The last two are for a member."""
-    listeners = new_listeners()
-    audiences = listeners, of_parent, of_all_breakers
-    self = _core.breaker_wrap(Breaker, handle, audiences, key, **objects)
-    self._entered, self._listeners, self._objects, self._store = {}, listeners, objects, store
+    self = _core.breaker_wrap(Breaker, handle, key, parents_listeners, **objects)
+    self._objects, self._store = objects or _NO_OBJECTS, store
     _live.track(self)
     return self

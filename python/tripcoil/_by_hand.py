@@ -72,7 +72,7 @@ def _enter(breaker: Breaker, frame: types.FrameType | None) -> Permit:
         lists.append(_lists.setdefault((id(breaker), kind, id(place)), _Entries()))
         lists[-1].place = place
     permit = breaker._begin()
-    breaker._entered[permit] = lists
+    vars(breaker).setdefault("_entered", {})[permit] = lists
     for entries in lists:
         entries[permit] = None
     return permit
@@ -110,7 +110,7 @@ def exit_by_hand(breaker: Breaker, error: BaseException | None) -> bool:
         while entries:
             with contextlib.suppress(KeyError):  # an exit on another thread took it first
                 permit, _ = entries.popitem()
-                for others in breaker._entered.pop(permit):
+                for others in vars(breaker)["_entered"].pop(permit):
                     others.pop(permit, None)
                 permit._raised(error)
                 return True

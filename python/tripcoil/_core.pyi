@@ -63,9 +63,9 @@ def breaker_new(named: _Named, /) -> _Handle: ...
 def breaker_wrap(
     kind: type[_B],
     handle: _Handle,
-    audiences: tuple[Listeners, Listeners, Listeners],
+    key: str | None,
+    parents_listeners: Listeners | None,
     /,
-    key: str | None = None,
     **objects: Any,
 ) -> _B: ...
 def store_open(
@@ -77,6 +77,9 @@ def store_get(store: _Store, name: str, /) -> _Handle: ...
 def store_remove(store: _Store, name: str, /) -> None: ...
 def store_unshared(store: _Store, /) -> list[str]: ...
 def store_names(store: _Store, /) -> list[str]: ...
+def merge_changes(*oldest_first: dict[str, Any]) -> dict[str, Any]:
+    """Check them, and make one change of them."""
+
 def store_overrides(store: _Store, /) -> list[tuple[str, bool, dict[str, Any]]]: ...
 def store_override(
     store: _Store,
@@ -191,10 +194,16 @@ class BreakerBase(_Block):
         """Whether it is a member that no living process has in a group or a pool."""
     @property
     def _key(self) -> str:
-        """Only on a member of a group or a pool."""
+        """A member's key. It is None on any other breaker."""
 
     @property
     def _is_failure(self) -> Callable[[Any], object] | None: ...
+    def _acquire_anyway(self) -> Permit:
+        """For a call that must run. Unless the breaker is closed, it changes only the counts."""
+
+    def _adopt_listeners(self, listeners: Listeners, /) -> Listeners:
+        """Take these as its own, unless it has some. Return those that it has then."""
+
     def _begin(self) -> Permit:
         """Like `acquire().__enter__()`: finish it with `_returned` or `_raised`."""
 
@@ -210,6 +219,9 @@ class BreakerBase(_Block):
     def _has_settings(self, settings: _Settings, /) -> bool: ...
     def _configure(self, changes: dict[str, Any], /) -> None: ...
     def _in_force(self) -> dict[str, Any]: ...
+    def _named_settings(self) -> dict[str, Any]:
+        """Those of its own that the program gave."""
+
     def _own_settings(self) -> dict[str, Any]:
         """Without overrides."""
 
@@ -219,7 +231,7 @@ class BreakerBase(_Block):
 
     def _overrides(self) -> dict[str, Any]: ...
     def _variants(self) -> list[tuple[dict[str, Any], int, str | None]]:
-        """For each kind of worker: what is in force, its handles, and why it ignores overrides."""
+        """For each kind of worker: its settings, its processes, and why it ignores an override."""
 
     def _fleet_override(self, changes: dict[str, Any], /) -> None:
         """Replace the fleet's overrides of a private breaker."""
@@ -289,6 +301,8 @@ class Permit(_Block):
     def _leave(self) -> None:
         """Like `_unlend`, but tasks that were started so far go on riding."""
 
+    @property
+    def _is_probe(self) -> bool: ...
     @property
     def _holds(self) -> bool:
         """Whether it is a probe or has a place, and so may keep other calls out."""

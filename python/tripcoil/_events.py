@@ -118,7 +118,9 @@ class Heard:
     """A breaker, a group or a pool."""
 
     __slots__ = ()
-    _listeners: Listeners
+
+    def _audience(self) -> Listeners:
+        raise NotImplementedError
 
     @overload
     def on(
@@ -131,7 +133,7 @@ class Heard:
 
         That of a group or a pool hears every member. Returns a function that unsubscribes it.
         """
-        return self._listeners.subscribe(event, listener)
+        return self._audience().subscribe(event, listener)
 
     # A copy of a client still calls the same dependency, so it keeps the same breakers.
     def __copy__(self) -> Self:

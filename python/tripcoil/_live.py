@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from tripcoil import Breaker, Store
 
 _live: dict[weakref.ref[Breaker], None] = {}
+_forget = _live.pop
 # By id, because the stores of one file are equal but may die at different times.
 _stores: dict[int, weakref.ref[Store]] = {}
 
@@ -24,7 +25,7 @@ _keepers: dict[object, list[Breaker]] = {}
 
 
 def track(breaker: Breaker) -> None:
-    _live[weakref.ref(breaker, _live.pop)] = None
+    _live[weakref.ref(breaker, _forget)] = None
     if _keepers and breaker._store is not None:
         for kept in _keepers.copy().values():
             kept.append(breaker)

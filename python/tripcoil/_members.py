@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from tripcoil._events import Heard, new_listeners
+from tripcoil._events import Heard, Listeners, new_listeners
 from tripcoil._settings import Checked
 
 
@@ -18,6 +18,9 @@ class Members(Heard):
     def name(self) -> str:
         """The name. Each member's breaker is named `name[key]`."""
         return self._settings.name
+
+    def _audience(self) -> Listeners:
+        return self._listeners
 
     def __bool__(self) -> bool:
         return True

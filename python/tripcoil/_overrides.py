@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple, TypeAlias
 
+from tripcoil._core import merge_changes
+
 Changes: TypeAlias = dict[str, Any]
 
 
@@ -20,4 +22,4 @@ def covers(name: str, breaker: str) -> bool:
 def changes_for(breaker: str, by_name: Mapping[str, Changes]) -> Changes:
     """All that covers a breaker. A member's own override wins over its group's."""
     names = sorted((name for name in by_name if covers(name, breaker)), key=len)
-    return {key: value for name in names for key, value in by_name[name].items()}
+    return merge_changes(*(by_name[name] for name in names))

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from tripcoil._callables import is_awaitable
 from tripcoil._errors import RejectedError
 from tripcoil._follow import detected, recovery
-from tripcoil._follow.proxy import Follower
+from tripcoil._follow.proxy import Follower, first_item
 from tripcoil._follow.proxy import resolved as _resolved
 
 if TYPE_CHECKING:
@@ -178,7 +178,7 @@ class _Resumes(Generator[Any, Any, Any]):
             permit._unlend()
         if not self._answered:
             self._answered = True
-            permit._answered()
+            first_item(permit)
         return item
 
     def __next__(self) -> Any:
@@ -208,7 +208,7 @@ def for_async_generator(
             try:
                 generator = function(*args, **kwargs)
                 item = await _first_step(generator)
-                permit._answered()
+                first_item(permit)
                 while True:
                     permit._unlend()
                     try:

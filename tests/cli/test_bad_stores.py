@@ -28,7 +28,7 @@ KINDS = {
     "is truncated": lambda path, image: path.write_bytes(image[:12]),
     "too long": lambda path, image: path.write_bytes(image + b"\0"),
     "not a tripcoil store": lambda path, image: path.write_text("SQLite format 3\0" * 100),
-    "newer": lambda path, image: path.write_bytes(patched(image, 8, struct.pack("I", 3))),
+    "newer": lambda path, image: path.write_bytes(patched(image, 8, struct.pack("I", 99))),
     "layout": lambda path, image: path.write_bytes(patched(image, 12, bytes(4))),
     "damaged header": lambda path, image: path.write_bytes(patched(image, 24, bytes(8))),
     "Is a directory": lambda path, image: path.mkdir(),

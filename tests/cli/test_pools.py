@@ -8,7 +8,7 @@ from tripcoil import Host, Pool
 @pytest.fixture
 def pool(make):
     make("payments")
-    made = Pool("api", ["gone"], store="store", cooldown=600)
+    made = Pool("api", ["gone"], store="store", cooldown=600, max_ejected=0.5)
     made.set_hosts([Host("a", weight=3), "b", "c", Host("spare", backup=True)])
     made["c"].trip()
     return made

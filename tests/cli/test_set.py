@@ -1,5 +1,6 @@
 """`tripcoil set` and `unset`, on workers that are running."""
 
+import contextlib
 import json
 import subprocess
 import sys
@@ -7,6 +8,7 @@ import sys
 import pytest
 
 from tripcoil import Group, Pool
+from tripcoil._cli.sampling import Monitor
 
 
 def status(cli, name):
@@ -121,13 +123,44 @@ def test_a_group_or_a_pool_is_set_at_once(cli):
     pool.acquire().succeed()
 
 
-def test_status_shows_what_running_workers_have_and_when_they_disagree(cli, make):
-    workers = [make("payments", probes=3), make("payments", probes=3)]
-    script = "import tripcoil; tripcoil.Breaker('payments', store='store', probes=9)"
-    subprocess.run([sys.executable, "-c", script], check=True)
+@pytest.fixture
+def other_worker(cli):
+    """Starts a process that has the breaker "payments", with these settings."""
+    with contextlib.ExitStack() as stack:
+
+        def start(**settings):
+            script = (
+                f"import tripcoil; b = tripcoil.Breaker('payments', store='store', **{settings})"
+            )
+            command = [sys.executable, "-c", f"{script}; print(flush=True); open(0).read()"]
+            pipes = dict.fromkeys(["stdin", "stdout"], subprocess.PIPE)
+            process = stack.enter_context(subprocess.Popen(command, **pipes))
+            process.stdout.readline()
+            return process
+
+        yield start
+
+
+def test_status_shows_what_running_workers_have_and_when_they_disagree(cli, other_worker):
+    other_worker(probes=3), other_worker(probes=3), other_worker(probes=9).communicate()
     assert status(cli, "payments")["settings"]["probes"] == 3
     cli("set", "store", "payments", "probe_tolerance=2")
-    workers.append(make("payments", probes=2))
+    other_worker(probes=2)
     text = cli("status", "store", "payments").stdout
     assert "disagree: some have probes=2, not 3" in text
-    assert "ignore overrides: for some, probe_tolerance=2 must be less than probes=2" in text
+    assert "ignore an override: for some, probe_tolerance=2 must be less than probes=2" in text
+    assert [each["handles"] for each in status(cli, "payments")["variants"]] == [2, 1]
+
+
+def test_an_override_that_an_unset_leaves_without_effect_is_loud(cli, make):
+    worker = make("payments")
+    cli("set", "store", "payments", "probes=3", "probe_tolerance=2", "max_concurrent=5")
+    complaint = "not every override of payments is in force: probe_tolerance=2"
+    assert complaint in cli("unset", "store", "payments", "probes").stderr
+    assert complaint in cli("set", "store", "payments", "shadow=on", status=4).stderr
+    assert (worker.settings["max_concurrent"], worker.settings["shadow"]) == (5, True)
+    assert status(cli, "payments")["overrides_ignored"] == 1
+    assert "IGNORED" in cli("status", "store").stdout
+    assert "workers of payments ignore an override" in Monitor("store").problem
+    assert cli("unset", "store", "payments", "probe_tolerance").stderr == ""
+    assert Monitor("store").problem is None

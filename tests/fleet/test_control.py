@@ -2,7 +2,9 @@
 
 import pytest
 
+from tripcoil import CircuitOpenError
 from tripcoil._fleet.operator import Fleet, FleetError
+from tripcoil.testing import ManualClock
 
 
 @pytest.mark.parametrize(
@@ -30,14 +32,22 @@ def test_trip_takes_the_hosts_cooldown_unless_it_is_given_one(new_hosts, fleet):
         fleet.trip("api", float("nan"))
 
 
-@pytest.mark.parametrize(
-    ("cooldown", "seconds", "most"), [(300, 5000, 30), (25, 5000, 25), (300, 24, 24)]
-)
-def test_a_host_is_held_for_a_bounded_time(new_hosts, fleet, cooldown, seconds, most):
+@pytest.mark.parametrize(("cooldown", "seconds"), [(300, 5000), (25, 5000), (300, 24)])
+def test_a_host_tells_the_fleets_cooldown_but_is_held_for_a_bounded_time(
+    new_hosts, fleet, cooldown, seconds
+):
     [host] = new_hosts(1, cooldown=cooldown)
     fleet.trip("api", seconds)
-    host.exchange()
-    assert most - 4 < host.breaker.stats().retry_after <= most + 0.01
+    hold = min(cooldown, seconds, 30)
+    with ManualClock() as clock:
+        host.exchange()
+        with pytest.raises(CircuitOpenError) as caught:
+            host.breaker.acquire()
+        assert seconds - 4 < caught.value.retry_after <= seconds + 0.01
+        clock.advance(hold - 4)
+        assert host.state == "open"
+        clock.advance(4.1)
+        assert host.state == "half_open"
 
 
 def test_trip_leaves_a_manual_state_alone(new_hosts, fleet):

@@ -24,6 +24,16 @@
 #define Py_END_CRITICAL_SECTION() }
 #endif
 
+/* For a call into the core that may wait for a store's lock. Other threads run meanwhile, unless
+ * there is no store: giving up the GIL can cost milliseconds. */
+#define MAY_WAIT(store, statement)                                                                 \
+    do {                                                                                           \
+        PyThreadState *thread = (store) ? PyEval_SaveThread() : NULL;                              \
+        statement;                                                                                 \
+        if (thread)                                                                                \
+            PyEval_RestoreThread(thread);                                                          \
+    } while (0)
+
 #define UNLIKELY(condition) TC_UNLIKELY(condition)
 #define METHOD(function) ((PyCFunction)(void (*)(void))(function))
 #define INTERNAL_TYPE                                                                              \

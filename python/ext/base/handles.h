@@ -12,17 +12,15 @@ typedef struct {
     PyObject *clock;
 } Objects;
 
-/* Its own listeners, its group's or pool's, and the process's. */
-enum { AUDIENCES = 3 };
-typedef enum { EVENT_STATE, EVENT_SUCCESS, EVENT_FAILURE, EVENT_REJECTED, EVENTS } EventKind;
-
 /* Fixed. */
 typedef struct {
     PyObject base;
     tc_breaker *handle;
     Module *module;
     Objects objects;
-    PyObject *listeners[EVENTS][AUDIENCES]; /* dicts, whose size tells a call if anyone listens */
+    /* Each is NULL or a tripcoil._events.Listeners. Its own are set once, at any time. */
+    _Atomic(PyObject *) own_listeners;
+    PyObject *parents_listeners;
     PyObject *name;
     PyObject *key;   /* in its group or pool, or NULL */
     PyObject *owner; /* the module object, which keeps `module` allocated */

@@ -11,12 +11,12 @@ static void discard(PyObject *result, PyObject *culprit, PyObject **interrupt)
     Py_XDECREF(result);
 }
 
-static void notify(PyObject *subscriptions, PyObject *event, PyObject **interrupt)
+static void notify(PyObject *audience, EventKind kind, PyObject *event, PyObject **interrupt)
 {
-    if (!PyDict_GET_SIZE(subscriptions))
+    if (!any_listens(audience, kind))
         return;
     /* A copy, because a listener may subscribe or unsubscribe. */
-    PyObject *listeners = PyDict_Values(subscriptions);
+    PyObject *listeners = PyDict_Values(PyTuple_GET_ITEM(audience, kind));
     for (Py_ssize_t i = 0; listeners && i < PyList_GET_SIZE(listeners); i++) {
         PyObject *listener = PyList_GET_ITEM(listeners, i);
         discard(PyObject_CallOneArg(listener, event), listener, interrupt);
@@ -26,8 +26,9 @@ static void notify(PyObject *subscriptions, PyObject *event, PyObject **interrup
 
 static void publish(Breaker *breaker, EventKind kind, PyObject *event, PyObject **interrupt)
 {
-    for (int i = 0; i < AUDIENCES; i++)
-        notify(breaker->listeners[kind][i], event, interrupt);
+    notify(breaker->own_listeners, kind, event, interrupt);
+    notify(breaker->parents_listeners, kind, event, interrupt);
+    notify(breaker->module->hooks[HOOK_ALL_LISTENERS], kind, event, interrupt);
 }
 
 static void warn(Breaker *breaker, const char *warning, PyObject **interrupt)

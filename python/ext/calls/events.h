@@ -4,10 +4,19 @@
 
 #include "ext/base/handles.h"
 
-static inline bool has_listeners(const Breaker *breaker, EventKind kind)
+/* In the order of the fields of tripcoil._events.Listeners, a tuple of dicts. */
+typedef enum { EVENT_STATE, EVENT_SUCCESS, EVENT_FAILURE, EVENT_REJECTED } EventKind;
+
+static inline bool any_listens(PyObject *listeners, EventKind kind)
 {
-    PyObject *const *dicts = breaker->listeners[kind];
-    return PyDict_GET_SIZE(dicts[0]) | PyDict_GET_SIZE(dicts[1]) | PyDict_GET_SIZE(dicts[2]);
+    return listeners && PyDict_GET_SIZE(PyTuple_GET_ITEM(listeners, kind));
+}
+
+static inline bool has_listeners(Breaker *breaker, EventKind kind)
+{
+    return any_listens(breaker->own_listeners, kind) ||
+           any_listens(breaker->parents_listeners, kind) ||
+           any_listens(breaker->module->hooks[HOOK_ALL_LISTENERS], kind);
 }
 
 /* These need that no exception is set, and fail only with an interrupt: see base/errors.h. */

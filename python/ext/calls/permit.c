@@ -371,13 +371,14 @@ static PyObject *permit_host(Permit *self, void *Py_UNUSED(closure))
     return Py_NewRef(self->breaker->key);
 }
 
-static PyObject *permit_holds(Permit *self, void *Py_UNUSED(closure))
+/* `flags` points to those of which it must have one. */
+static PyObject *permit_has(Permit *self, const unsigned *flags)
 {
-    bool holds;
+    bool has;
     Py_BEGIN_CRITICAL_SECTION(self);
-    holds = !self->settled && (self->call.permit.flags & TC_PERMIT_HOLDS);
+    has = !self->settled && (self->call.permit.flags & *flags);
     Py_END_CRITICAL_SECTION();
-    return PyBool_FromLong(holds);
+    return PyBool_FromLong(has);
 }
 
 static PyObject *permit_call(Permit *self, PyObject *args, PyObject *kwargs)
@@ -441,9 +442,12 @@ static PyMethodDef permit_methods[] = {
     {0},
 };
 
+static const unsigned holding = TC_PERMIT_HOLDS, probing = TC_PERMIT_PROBE;
+
 static PyGetSetDef permit_getset[] = {
     {"host", (getter)permit_host, NULL, "The host that a pool picked for this call.", NULL},
-    {"_holds", (getter)permit_holds, NULL, NULL, NULL},
+    {"_holds", (getter)permit_has, NULL, NULL, (void *)&holding},
+    {"_is_probe", (getter)permit_has, NULL, NULL, (void *)&probing},
     {0},
 };
 

@@ -23,7 +23,7 @@ exit status:
   2  wrong arguments
   3  no breaker has that name
   4  trip had no effect, as the breaker is forced open or disabled;
-     or unset found no such override
+     set left an override that is not in force; or unset found no such override
 """
 
 _CONTROLS = {

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from tripcoil._cli.target import Status
+from tripcoil._cli.target import UNSHARED, Status
 from tripcoil._cli.text import shown
 from tripcoil._cli.values import listed, written
 from tripcoil._overrides import Override
@@ -17,7 +17,7 @@ def details(status: Status) -> Iterator[tuple[str, list[str]]]:
     on = {key: value for key, value in settings.items() if value is not None and value is not False}
     yield "settings", listed(on).split()
     yield "overrides", listed(status["overrides"]).split()
-    yield "workers", list(_disagreement(status))
+    yield "workers", [*[UNSHARED] * bool(status.get("unshared")), *_disagreement(status)]
 
 
 def notes(statuses: Sequence[Status], overrides: Sequence[Override]) -> Iterator[str]:
@@ -25,6 +25,8 @@ def notes(statuses: Sequence[Status], overrides: Sequence[Override]) -> Iterator
     for name, from_fleet, changes in sorted(overrides, key=lambda row: row[:2]):
         yield f"{'fleet ' * from_fleet}override of {shown(name)}: {listed(changes)}"
     for status in statuses:
+        if status.get("unshared"):
+            yield f"workers of {shown(status['name'])} {UNSHARED}"
         for line in _disagreement(status):
             yield f"workers of {shown(status['name'])} {line}"
 
@@ -43,4 +45,4 @@ def _disagreement(status: Status) -> Iterator[str]:
     for variant in variants:
         if variant["conflict"]:
             who = "some" if len(variants) > 1 else "all"
-            yield f"ignore overrides: for {who}, {variant['conflict']}"
+            yield f"ignore an override: for {who}, {variant['conflict']}"

@@ -26,26 +26,26 @@ def run(args: Namespace) -> int:
         raise ValueError("give at least one SETTING=VALUE, as in cooldown=5")
     changes = values.parse(args.words) if setting else {}
     try:
-        if args.redis is None:
-            _on_host(args, changes)
-        else:
-            _on_fleet(args, changes)
+        conflicts = (_on_host if args.redis is None else _on_fleet)(args, changes)
     except TypeError as error:  # an unknown setting, or a value of the wrong kind
         message = str(error).replace(", not None", ", not off")
         raise CommandError(Exit.USAGE, message) from None
-    return Exit.OK
+    for name, cause in conflicts.items():
+        complain(f"not every override of {shown(name)} is in force: {cause}")
+    return Exit.NO_EFFECT if conflicts and setting else Exit.OK
 
 
-def _on_host(args: Namespace, changes: Changes) -> None:
+def _on_host(args: Namespace, changes: Changes) -> dict[str, str]:
+    """Returns, for each breaker of which a worker leaves out an override, the cause."""
     name, store = args.name, Store._attach(args.file)
     with suggesting(Host(store), f"store {quote(args.file)}", name):
         breakers = [each for each in store.names() if covers(name, each)]
-        before = _in_force(store, breakers)
+        before, _ = _in_force(store, breakers[:1])
         if changes:
             store._override(name, changes, ())
         else:
             _unset_on_host(store, name, args.words, breakers)
-    after = _in_force(store, breakers)
+    after, conflicts = _in_force(store, breakers)
     left = {each: found for each, fleet, found in store._overrides() if not fleet}.get(name, {})
     _report(name, left, len(breakers) - (name in breakers))
     for breaker in breakers[:1]:
@@ -54,16 +54,22 @@ def _on_host(args: Namespace, changes: Changes) -> None:
     if not changes:
         _report_others(name, Host(store).overrides(), from_fleet=False)
     for breaker, settings in after.items():
-        if any(key in changes and settings.get(key) != left[key] for key in left):
+        beaten = any(key in changes and settings.get(key) != left[key] for key in left)
+        if beaten and breaker != name and breaker not in conflicts:
             complain(f"{shown(breaker)} has an override of its own, which wins")
+    return conflicts
 
 
-def _in_force(store: Store, names: Sequence[str]) -> dict[str, Changes]:
-    found = {}
+def _in_force(store: Store, names: Sequence[str]) -> tuple[dict[str, Changes], dict[str, str]]:
+    """By name: the settings that most workers have, and why any of them ignores an override."""
+    found, conflicts = {}, {}
     for name in names:
         with contextlib.suppress(KeyError, StoreError):  # it has just gone, or is damaged
-            found[name] = store.get(name)._variants()[0][0]
-    return found
+            variants = store.get(name)._variants()
+            found[name] = variants[0][0]
+            if cause := next((conflict for _, _, conflict in variants if conflict), None):
+                conflicts[name] = cause
+    return found, conflicts
 
 
 def _differences(before: Mapping[str, Any], after: Mapping[str, Any]) -> Iterator[str]:
@@ -104,16 +110,18 @@ def _check_overridden(
             raise CommandError(Exit.NO_EFFECT, f"{shown(name)} has no {what}{hint}")
 
 
-def _on_fleet(args: Namespace, changes: Changes) -> None:
+def _on_fleet(args: Namespace, changes: Changes) -> dict[str, str]:
     with fleet_of(args) as fleet:
         if not changes:
             rows = fleet.overrides()
             own = [row for row in rows if row.name == args.name]
             _check_overridden(args.name, args.words, own, rows)
         left, members = fleet.override(args.name, changes, () if changes else args.words or None)
+        conflicts = fleet.conflicts(args.name)
     _report(args.name, left, members)
     if not changes:
         _report_others(args.name, rows, from_fleet=True)
+    return conflicts
 
 
 def _report_others(name: str, rows: Sequence[Override], *, from_fleet: bool) -> None:

@@ -5,10 +5,11 @@ from collections import deque
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from tripcoil import Store
+from tripcoil import Breaker, Store
 from tripcoil._cli.errors import describe
 from tripcoil._cli.pools import by_pool, summary
-from tripcoil._cli.target import Status, read_all, statuses_of
+from tripcoil._cli.target import UNSHARED, Status, read_all, statuses_of
+from tripcoil._cli.text import shown
 
 HISTORY = 60
 
@@ -34,6 +35,21 @@ class Watched:
         calls = rate("successes", "failures", "ignored")
         self.history.append(Traffic(calls, rate("failures"), rate("slow"), rate("rejected")))
         self.status = status
+
+
+def _troubles(store: Store, breakers: list[Breaker]) -> str | None:
+    """One line for all that keeps the table from showing what workers do."""
+    conflicting = [
+        each.name
+        for each in breakers
+        if each._overrides() and any(conflict for _, _, conflict in each._variants())
+    ]
+    parts = [
+        f"workers of {shown(names[0])}{' and others' * (len(names) > 1)} {trouble}"
+        for names, trouble in [(store._unshared(), UNSHARED), (conflicting, "ignore an override")]
+        if names
+    ]
+    return f"{'; '.join(parts)}: see tripcoil status" if parts else None
 
 
 class Monitor:
@@ -65,7 +81,7 @@ class Monitor:
                 watched.advance(status, now - self._sampled_at)
             self.breakers[breaker.name] = watched or Watched(status)
         self._sum_pools(self.pools if known else {})
-        self.problem = damage[0] if damage else None
+        self.problem = damage[0] if damage else _troubles(store, breakers)
         self._store_id, self._sampled_at = store._id, now
 
     def _sum_pools(self, known: dict[str, Watched]) -> None:

@@ -4,10 +4,13 @@ import logging
 import os
 from argparse import ArgumentParser, Namespace
 
-from tripcoil import Store
-from tripcoil._cli.signals import caught
+from tripcoil import Store, StoreError
+from tripcoil._cli.signals import Signals, caught
 from tripcoil._core import quote
+from tripcoil._events import logger
 from tripcoil._fleet import DEFAULT_INTERVAL, DEFAULT_NAMESPACE, URL_VARIABLE
+
+_RETRY_SECONDS = 0.5
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -38,17 +41,29 @@ def run(args: Namespace) -> int:
     from tripcoil._fleet.clients import Address
     from tripcoil.fleet import Sync
 
-    sync = Sync(
-        Address(url),
-        store=Store._attach(args.file),
-        namespace=args.namespace,
-        interval=args.interval,
-    )
+    address = Address(url)
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
-    with caught("SIGINT", "SIGTERM", "SIGBREAK") as signals, sync:
-        logging.getLogger("tripcoil").info(
-            "serving store %s in fleet %s", quote(args.file), quote(args.namespace)
-        )
-        while not signals.wait():
-            pass
+    with caught("SIGINT", "SIGTERM", "SIGBREAK") as signals:
+        store = _attach(args.file, signals)
+        if store is None:
+            return 0
+        with Sync(address, store=store, namespace=args.namespace, interval=args.interval):
+            logger().info("serving store %s in fleet %s", quote(args.file), quote(args.namespace))
+            while not signals.wait():
+                pass
     return 0
+
+
+def _attach(path: str, signals: Signals) -> Store | None:
+    """Waits, until a signal, while workers of an earlier release keep the file in its format."""
+    warned = False
+    while True:
+        try:
+            return Store._attach(path)
+        except StoreError as refusal:
+            Store._view(path)  # raises for a file that will never do
+            if not warned:
+                logger().warning("waiting to serve: %s", refusal)
+        warned = True
+        if signals.wait(_RETRY_SECONDS):
+            return None

@@ -1,8 +1,9 @@
 """What a command acts on: one host's store, or a fleet."""
 
 import difflib
+import heapq
 from argparse import Namespace
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
     from tripcoil._fleet.operator import Fleet
 
 Status = Mapping[str, Any]
+
+UNSHARED = "keep it to themselves, as the store has no room for it"
 
 
 class Target(Protocol):
@@ -42,21 +45,27 @@ class Host:
         return self.store.names()
 
     def status(self, name: str) -> Status:
+        unshared = self.store._unshared()
+        if name in unshared and name not in self.names():
+            return _unlisted(name)
         breaker = self.store.get(name)
         pool = roles([breaker])[0]["pool"]
         peers = [] if pool is None else read_all(self.store, f"{pool}[")[0]
         status = statuses_of([breaker, *(peer for peer in peers if peer.name != name)])[0]
-        return _with_settings(breaker, status)
+        return _with_settings(breaker, status, unshared)
 
     def statuses(self) -> tuple[Iterable[Status], list[str]]:
         """Holds one breaker at a time, but for the hosts of pools, whose shares need them all."""
         hosts = [each for each in _each(self.store, []) if host_role(each)]
         of_hosts = {each.name: role for each, role in zip(hosts, roles(hosts), strict=True)}
         damage: list[str] = []
-        return (
-            _with_settings(each, {**status_of(each), **of_hosts.get(each.name, NO_ROLE)})
+        unshared = set(self.store._unshared())
+        listed = (
+            _with_settings(each, {**status_of(each), **of_hosts.get(each.name, NO_ROLE)}, unshared)
             for each in _each(self.store, damage)
-        ), damage
+        )
+        unlisted = map(_unlisted, sorted(unshared.difference(self.names())))
+        return heapq.merge(listed, unlisted, key=lambda status: status["name"]), damage
 
     def overrides(self) -> list[Override]:
         return [Override(*row) for row in self.store._overrides()]
@@ -79,14 +88,21 @@ def status_of(breaker: Breaker) -> Status:
     return {"name": breaker.name} | {key: getattr(stats, key) for key in Stats._fields}
 
 
-def _with_settings(breaker: Breaker, status: Status) -> Status:
+def _unlisted(name: str) -> Status:
+    """The store knows only the name of a breaker that found no room."""
+    known = {"unshared": 1, "settings": {}, "overrides": {}, "variants": []}
+    return {"name": name} | dict.fromkeys(Stats._fields) | NO_ROLE | known
+
+
+def _with_settings(breaker: Breaker, status: Status, unshared: Container[str]) -> Status:
     """Adds the settings that most running workers have in force."""
     variants = [
-        {"handles": handles, "settings": settings, "conflict": conflict}
-        for settings, handles, conflict in breaker._variants()
+        {"handles": processes, "settings": settings, "conflict": conflict}
+        for settings, processes, conflict in breaker._variants()
     ]
     return {
         **status,
+        "unshared": 1 if breaker.name in unshared else None,
         "settings": variants[0]["settings"],
         "overrides": breaker._overrides(),
         "variants": variants,
@@ -147,6 +163,9 @@ def suggesting(target: Target, where: str, name: str | None) -> Iterator[None]:
     except KeyError:
         if name is None:
             raise
+        if isinstance(target, Host) and name in target.store._unshared():
+            message = f"{where} cannot reach {quote(name)}: its workers {UNSHARED}"
+            raise CommandError(Exit.NO_EFFECT, message) from None
         hint = _hint(name, target.names())
         typed = quote(masked(name) if "://" in name else name)
         message = f"{where} has no breaker named {typed}; {hint}"

@@ -14,7 +14,6 @@ from redis.exceptions import (
     NoPermissionError,
     NoScriptError,
     ReadOnlyError,
-    ResponseError,
 )
 
 from tripcoil._core import quote
@@ -45,11 +44,6 @@ _Request = tuple[Script, Sequence[str], Sequence[str | bytes | int]]
 def _is_from_replica(error: Exception) -> bool:
     """Before Redis 7, a script's error comes wrapped in one of the general kind."""
     return isinstance(error, ReadOnlyError) or "READONLY" in str(error)
-
-
-def _is_redirection(error: Exception) -> bool:
-    """Only some releases of redis-py give a plain client's error a class of its own."""
-    return isinstance(error, MovedError) or str(error).startswith("MOVED ")
 
 
 def _refusal_behind(error: BaseException | None) -> NoPermissionError | None:
@@ -103,19 +97,15 @@ class _Worker:
             return client.execute_command("EVALSHA", script.digest, *arguments, **{NEVER_DECODE: 1})
         except NoScriptError:
             return client.execute_command("EVAL", script.source, *arguments, **{NEVER_DECODE: 1})
-        except ResponseError as error:
-            if (
-                _is_redirection(error)
-                and isinstance(self._client, Address)
-                and self._client.follow()
-            ):
+        except MovedError:
+            if isinstance(self._client, Address) and self._client.follow():
                 return self._evaluate(script, keys, values)
             raise
 
     def _describe(self, error: Exception) -> str:
         client: Any = self._client.server if isinstance(self._client, Address) else self._client
         text = _SECRETS.sub("", str(error)) or type(error).__name__
-        if _is_redirection(error):
+        if isinstance(error, MovedError):
             text = f"it is a node of a cluster, which needs a redis.RedisCluster ({text})"
         if password := client.get_connection_kwargs().get("password"):
             secret = password.decode(errors="replace") if isinstance(password, bytes) else password

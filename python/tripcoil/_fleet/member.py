@@ -63,7 +63,7 @@ class Member:
         return self._shape._replace(spread_ms=round(spread * 1000))
 
     def encode_shape(self) -> str:
-        return self.shape.encode(self.breaker._own_settings())
+        return self.shape.encode(self.breaker._named_settings())
 
     def want(self, read: Read) -> None:
         self.read = read if self.read is None else max(self.read, read)
@@ -197,12 +197,13 @@ class Member:
         if self._closed or record.holder == self._host:
             return
         seconds = min(self._shape.cooldown_ms / 1000, _HOLD_MAX)
+        lasts = max(record.until - self._timing.now(), 0) / 1000
         if record.state is State.OPEN:
-            seconds = min(seconds, (record.until - self._timing.now()) / 1000)
+            seconds = min(seconds, lasts)
         seconds = max(seconds, self._timing.grace)
         match record.state:
             case State.OPEN:
-                self.breaker._fleet_order("open", seconds)
+                self.breaker._fleet_order("open", seconds, lasts)
             case State.FORCED_OPEN:
                 self.breaker._fleet_order("force_open", seconds)
             case _:

@@ -2,11 +2,12 @@
 
 import json
 import weakref
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 from urllib.parse import unquote
 
 from tripcoil import Breaker, State
+from tripcoil._core import merge_changes
 from tripcoil._fleet import keys, overrides, window
 from tripcoil._fleet.clients import Address
 from tripcoil._fleet.connection import FleetError, Link
@@ -34,7 +35,7 @@ class Fleet:
 
     def status(self, name: str) -> dict[str, Any]:
         return _status(name, *self._inspect(name)) | {
-            "overrides": changes_for(name, self._by_name())
+            "overrides": _shown_overrides(name, self._by_name())
         }
 
     def statuses(self) -> tuple[list[dict[str, Any]], list[str]]:
@@ -43,7 +44,7 @@ class Fleet:
         found = self._scripts.inspect([keys.encode(name) for name in names])
         by_name = self._by_name()
         statuses = [
-            _status(name, each, _record(each)) | {"overrides": changes_for(name, by_name)}
+            _status(name, each, _record(each)) | {"overrides": _shown_overrides(name, by_name)}
             for name, each in zip(names, found, strict=True)
             if each.exists  # unless its keys expired since the listing
         ]
@@ -79,11 +80,10 @@ class Fleet:
         """Drop these settings from a name's override, or all for None, and add the changes.
 
         Returns the override as it is then, and how many members it is for. Raises TypeError or
-        ValueError if it conflicts with the settings that a host has published.
+        ValueError if the changes conflict with the settings that a host has published.
         """
         covered = [each for each in self.names() if covers(name, each)]
-        inspected = self._scripts.inspect([keys.encode(each) for each in covered])
-        published = dict(zip(covered, map(_settings, inspected), strict=True))
+        published = self._published(covered)
         field = keys.encode(name)
         for _ in range(_ATTEMPTS):
             stored = self._scripts.overrides()
@@ -91,13 +91,24 @@ class Fleet:
             if not covered and not raw:
                 raise KeyError(name)
             old = {} if dropped is None else overrides.decode(raw)
-            new = {key: value for key, value in old.items() if key not in (dropped or ())} | changes
-            if new:
-                new = by_name[name] = _checked(new)
-                _check_all(by_name, published)
+            new = {key: value for key, value in old.items() if key not in (dropped or ())}
+            if changes:
+                new = by_name[name] = merge_changes(new, changes)
+                _check_room(by_name)
+                for _, conflict in _conflicts(by_name, published):
+                    raise conflict
             if self._scripts.override(field, raw, overrides.encode(new)):
                 return new, len(covered) - (name in covered)
         raise FleetError("the override kept changing in Redis; try again")
+
+    def conflicts(self, name: str) -> dict[str, str]:
+        """For each breaker under this name whose hosts must leave out an override, the cause."""
+        published = self._published([each for each in self.names() if covers(name, each)])
+        return {each: str(error) for each, error in _conflicts(self._by_name(), published)}
+
+    def _published(self, names: list[str]) -> dict[str, Changes | None]:
+        inspected = self._scripts.inspect([keys.encode(each) for each in names])
+        return dict(zip(names, map(_settings, inspected), strict=True))
 
     def _by_name(self) -> dict[str, Changes]:
         return overrides.by_name(self._scripts.overrides())
@@ -127,27 +138,36 @@ def _settings(found: Inspected) -> Changes | None:
     """Those that a host has published, if any."""
     try:
         settings = json.loads(found.rows.get(window.SHAPE_FIELD, b""))["settings"]
-        return Breaker(**overrides.decode(overrides.encode(settings))).settings
+        return Breaker(**overrides.decode(overrides.encode(settings)))._named_settings()
     except (ValueError, TypeError, KeyError, RecursionError):
         return None
 
 
-def _checked(changes: Changes) -> Changes:
-    """Has the core check each value, and give it as a plain number."""
-    trial = Breaker()
-    trial._fleet_override(changes)
-    return trial._overrides()
-
-
-def _check_all(by_name: dict[str, Changes], published: dict[str, Changes | None]) -> None:
+def _check_room(by_name: dict[str, Changes]) -> None:
     if len(by_name) > overrides.NAMES_MAX:
         raise ValueError(
             f"a fleet has room for the overrides of {overrides.NAMES_MAX} names; unset some, or "
             "set a whole group or pool in place of its members"
         )
+
+
+def _conflicts(
+    by_name: dict[str, Changes], published: dict[str, Changes | None]
+) -> Iterator[tuple[str, Exception]]:
     for name, settings in published.items():
-        if settings is not None:
-            Breaker(**settings).configure(**changes_for(name, by_name))
+        try:
+            if settings is not None:
+                Breaker(**settings).configure(**changes_for(name, by_name))
+        except (TypeError, ValueError) as error:
+            yield name, error
+
+
+def _shown_overrides(name: str, by_name: dict[str, Changes]) -> Changes:
+    """Hosts pass over one that names a setting or a value that they do not know."""
+    try:
+        return changes_for(name, by_name)
+    except (TypeError, ValueError):
+        return {}
 
 
 def _record(found: Inspected) -> Record:

@@ -81,8 +81,10 @@ class Follower:
             for breaker in breakers:
                 if breaker not in self._given:
                     self._given.add(breaker)
-                    changes = changes_for(breaker.name, self._wanted)
-                    self._attempt(breaker.name, breaker._fleet_override, changes)
+                    self._attempt(breaker.name, self._give, breaker)
+
+    def _give(self, breaker: Breaker) -> None:
+        breaker._fleet_override(changes_for(breaker.name, self._wanted))
 
     def _copy_to(self, store: Store) -> None:
         held = {name: changes for name, from_fleet, changes in store._overrides() if from_fleet}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -28,6 +29,18 @@ def as_result(permit: Permit, result: Any, recover: Recover | None) -> Any:
     """For a response, and for `follow=False`."""
     judge_response(permit, result)
     return permit._returned(result)
+
+
+def first_item(permit: Permit) -> None:
+    """It is the dependency's answer, unless it begins a `with` block, which is the real probe."""
+    if permit._is_probe:
+        asker = sys._getframe()
+        while asker.f_back and asker.f_globals.get("__name__", "").startswith("tripcoil."):
+            asker = asker.f_back
+        if asker.f_globals.get("__name__") == "contextlib":
+            permit._open_ended()
+            return
+    permit._answered()
 
 
 async def resolved(value: Any) -> Any:

@@ -12,7 +12,7 @@ from collections.abc import AsyncIterable, Callable, Generator
 from types import AsyncGeneratorType, GeneratorType
 from typing import TYPE_CHECKING, Any, Self
 
-from tripcoil._follow.proxy import Proxy, Recover, as_result, attributes, resolved
+from tripcoil._follow.proxy import Proxy, Recover, as_result, attributes, first_item, resolved
 
 if TYPE_CHECKING:
     from tripcoil._core import Permit
@@ -131,7 +131,7 @@ class _Call:
     def answer(self) -> None:
         if not self.answered:
             self.answered = True
-            self.permit._answered()
+            first_item(self.permit)
 
     def close(self, error: BaseException | None = None) -> None:
         """`error` left a `with` block. It is the caller's own if the items came through here."""

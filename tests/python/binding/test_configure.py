@@ -22,7 +22,7 @@ def test_a_change_reaches_functions_that_are_already_decorated():
 
 
 def test_the_bulkhead_can_be_turned_on_and_off_around_running_calls():
-    breaker = Breaker("api")
+    breaker = Breaker("api", adaptive=False)
     with breaker:
         breaker.configure(max_concurrent=1)
         with breaker:
@@ -57,3 +57,18 @@ def test_a_pickle_has_the_changes_but_not_the_overrides(tmp_path):
     copy = pickle.loads(pickle.dumps(breaker))
     breaker._store._override("api", {}, None)
     assert (copy.settings["probes"], copy.settings["cooldown"]) == (2, 30)
+
+
+def test_a_pickled_breaker_takes_changes_as_the_original_does():
+    for original in Breaker("api"), Breaker("api", cooldown=5):
+        copy = pickle.loads(pickle.dumps(original))
+        for each in original, copy:
+            each.configure(failure_threshold=3)
+        assert copy.settings == original.settings
+
+
+def test_an_override_that_does_not_fit_is_logged_at_once(caplog):
+    breaker = Breaker("api", probes=2)
+    breaker._fleet_override({"probe_tolerance": 5, "max_concurrent": 9})
+    assert "probe_tolerance=5" in caplog.text
+    assert (breaker.settings["max_concurrent"], breaker.stats().overrides_ignored) == (9, 1)

@@ -145,26 +145,56 @@ def test_closing_an_async_generator_early_is_a_success(make, counts, caplog, clo
     assert (cleaned, counts(breaker), caplog.records) == ([True], (1, 0, 0), [])
 
 
-def test_a_probe_is_lent_only_while_the_generator_runs(half_open):
-    breaker = half_open()
+def test_a_probe_is_lent_to_the_generator_and_passes_with_its_first_item(half_open):
+    breaker = half_open(probes=2)
     generator = breaker(stream)(*[breaker(int)] * 2)
-    for _ in range(2):
-        assert next(generator) == 0
-        with pytest.raises(CircuitOpenError):
-            breaker.call(int)
-    assert (list(generator), breaker.state) == ([], "closed")
+    other = breaker.acquire()
+    assert next(generator) == 0
+    with pytest.raises(CircuitOpenError):
+        breaker.call(int)
+    other.succeed()
+    assert (breaker.state, list(generator)) == ("closed", [0])
 
 
-def test_a_probe_is_lent_only_while_the_async_generator_runs(half_open):
+def test_a_probe_is_lent_to_the_async_generator_and_passes_with_its_first_item(half_open):
     breaker = half_open()
 
     async def main():
-        async for _ in breaker(async_stream)(*[breaker(int)] * 2):
-            with pytest.raises(CircuitOpenError):
-                breaker.call(int)
+        return [breaker.state async for _ in breaker(async_stream)(*[breaker(int)] * 2)]
 
-    asyncio.run(main())
-    assert (breaker.state, breaker.stats().rejected) == ("closed", 2)
+    assert (asyncio.run(main()), breaker.stats().rejected) == (["closed"] * 2, 0)
+
+
+@pytest.mark.parametrize("place", ["above", "below", "returned"])
+@pytest.mark.parametrize(("error", "state"), [(None, "closed"), (OSError, "open")])
+@pytest.mark.parametrize("is_async", [False, True])
+def test_a_context_managers_probe_is_its_block(half_open, place, error, state, is_async):
+    def session():
+        yield
+
+    async def async_session():
+        yield
+
+    breaker, function = half_open(), async_session if is_async else session
+    manager = contextlib.asynccontextmanager if is_async else contextlib.contextmanager
+    guarded = {
+        "above": breaker(manager(function)),
+        "below": manager(breaker(function)),
+        "returned": breaker(lambda: manager(function)()),
+    }[place]
+
+    async def main():
+        async with contextlib.AsyncExitStack() as stack:
+            await stack.enter_async_context(guarded()) if is_async else stack.enter_context(
+                guarded()
+            )
+            assert breaker.state == "half_open"
+            if error:
+                raise error
+
+    with contextlib.suppress(OSError):
+        asyncio.run(main())
+    assert breaker.state == state
 
 
 def test_a_long_stream_holds_its_slot_but_is_no_stall(make, clock):

@@ -99,13 +99,14 @@ def test_a_groups_listener_hears_every_member():
     assert (heard, len(own)) == (["hosts[early]", "hosts[late]"], 1)
 
 
-def test_a_full_store_makes_new_keys_private_with_one_warning(tmp_path, caplog):
+def test_a_key_that_finds_the_store_full_still_has_a_breaker(tmp_path, caplog):
     store = Store(tmp_path / "breakers", capacity=1)
-    group = Group("hosts", max_size=1, store=store)
-    members = [group[key] for key in "abca"]
-    shared = ["store" in member.settings for member in members]
-    assert (shared, store.names()) == ([True, False, False, True], ["hosts[a]"])
-    assert len(caplog.records) == 1
+    group = Group("hosts", max_size=1, store=store, failure_threshold=1)
+    members = [group[key] for key in "aba"]
+    members[1].acquire().fail()
+    assert [member.stats().unshared for member in members] == [None, 1, None]
+    assert (members[1].state, store.names()) == ("open", ["hosts[a]"])
+    assert "hosts[b]" in caplog.records[0].getMessage()
 
 
 @pytest.mark.skipif(
@@ -113,7 +114,7 @@ def test_a_full_store_makes_new_keys_private_with_one_warning(tmp_path, caplog):
 )
 def test_a_group_as_large_as_its_store_keeps_every_key_in_it(tmp_path, caplog):
     group = Group("hosts", max_size=2, store=Store(tmp_path / "breakers", capacity=2))
-    assert all("store" in group[key].settings for key in "abcdefg")
+    assert [group[key].stats().unshared for key in "abcdefg"] == [None] * 7
     assert not caplog.records
 
 

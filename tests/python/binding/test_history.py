@@ -100,7 +100,7 @@ def test_the_history_has_the_wall_clock_the_cause_and_the_window(make, clock):
 
 def test_call_events_carry_the_duration_of_timed_calls(make, clock):
     events = []
-    for settings in {}, {"timed": True}, {"slow_call": 1}, {"adaptive": True}:
+    for settings in {"adaptive": False}, {"cooldown": 1, "timed": True}, {"slow_call": 1}, {}:
         breaker = make(**settings)
         breaker.on("success", events.append)
         breaker.call(clock.advance, 2)

@@ -25,6 +25,13 @@ def test_a_cancelled_permit_fails_only_past_slow_call(make, clock, counts):
     assert counts(breaker) == (0, 1, 2)
 
 
+def test_a_call_that_must_run_is_counted_but_decides_nothing_while_open(make, counts):
+    breaker = make(failure_threshold=1)
+    breaker._acquire_anyway().fail()
+    breaker._acquire_anyway().succeed()
+    assert (breaker.state, counts(breaker), breaker.stats().rejected) == ("open", (1, 1, 0), 0)
+
+
 def test_attaching_never_creates_and_a_view_never_writes(tmp_path):
     path = tmp_path / "breakers"
     for open_store in (Store._attach, Store._view):

@@ -119,13 +119,13 @@ def test_repeated_ejections_last_longer(make_pool, clock):
 
 
 def test_no_more_than_the_cap_is_ejected(make_pool):
-    pool = make_pool()
+    pool = make_pool(max_ejected=0.5)
     serve(pool, 9, failing="abc")
     assert (len(pool.ejected()), len(set(serve(pool, 9, failing="abc")))) == (1, 2)
 
 
 def test_a_pool_rejects_when_no_host_will_serve(make_pool):
-    pool = make_pool(max_ejected=1)
+    pool = make_pool()
     serve(pool, 3, failing="abc")
     with pytest.raises(CircuitOpenError):
         pool.acquire()

@@ -32,9 +32,7 @@ def test_a_nested_call_that_the_ramp_rejects_is_no_failure(half_open, counts):
     assert (breaker.state, counts(breaker)) == ("closed", (1, 0, 1))
 
 
-def test_an_adaptive_breaker_takes_a_budget_but_no_ramp(make):
-    with pytest.raises(ValueError, match="ramp=5 has no effect with adaptive"):
-        Breaker(adaptive=True, ramp=5)
+def test_an_adaptive_breaker_takes_a_budget(make):
     breaker = make(adaptive=True, retry_budget=0.2)
     for _ in range(100):
         breaker.call(int)

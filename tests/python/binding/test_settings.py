@@ -88,7 +88,7 @@ def test_durations_and_other_numbers_are_converted():
 
 def test_settings_never_change():
     errors = [OSError]
-    breaker = Breaker(errors=errors)
+    breaker = Breaker(errors=errors, cooldown=30)
     errors.append(KeyError)
     breaker.settings["cooldown"] = 1
     assert (breaker.settings["errors"], breaker.settings["cooldown"]) == ((OSError,), 30)

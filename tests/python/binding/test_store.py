@@ -50,10 +50,11 @@ def test_get_attaches_with_the_newest_settings(path):
     assert store.names() == ["a ☃", "b"]
 
 
-def test_a_new_window_shape_is_logged(path, caplog):
-    Breaker("db", store=path).call(int)
-    assert Breaker("db", store=path, window=10).stats().calls_in_window == 0
-    assert [record.levelname for record in caplog.records] == ["WARNING"]
+def test_a_handle_with_other_settings_leaves_the_window_alone(path, caplog):
+    worker = Breaker("db", store=path, failure_rate=0.5)
+    worker.call(int)
+    Breaker("db", store=path, window=10), Breaker("db", store=path)
+    assert (worker.stats().calls_in_window, caplog.records) == (1, [])
 
 
 def test_a_probe_is_lent_to_another_handle_of_its_breaker(path):
@@ -71,11 +72,12 @@ def test_the_file_is_private_unless_a_mode_is_given(path, tmp_path):
     assert modes == [0o600, 0o660]
 
 
-def test_a_full_store_refuses_a_new_breaker(path):
+def test_a_breaker_that_finds_the_store_full_protects_its_own_process(path, caplog):
     store = Store(path, capacity=1)
-    Breaker("first", store=store)
-    with pytest.raises(StoreError, match="full"):
-        Breaker("second", store=store)
+    _first, second = (Breaker(name, store=store, failure_threshold=1) for name in "ab")
+    assert [record.breaker for record in caplog.records] == ["b"]
+    second.acquire().fail()
+    assert (second.state, second.stats().unshared, store.names()) == ("open", 1, ["a"])
 
 
 def test_a_foreign_file_is_refused_and_left_alone(path):

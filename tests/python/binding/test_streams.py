@@ -8,8 +8,6 @@ import types
 
 import pytest
 
-from tripcoil import CircuitOpenError
-
 
 def tokens(error=None):
     yield "first"
@@ -107,14 +105,13 @@ def test_leaving_is_a_success_only_after_an_item(make, counts, close, items, exp
     assert counts(breaker) == expected
 
 
-def test_a_stream_is_timed_to_its_first_item_and_shares_its_probe_only_inside(half_open, clock):
+def test_a_stream_shares_its_probe_and_is_timed_to_its_first_item(half_open, clock):
     breaker = half_open(slow_call=1)
     generator = breaker.call(lambda: (breaker.call(int) for _ in range(2)))
     next(generator)
-    with pytest.raises(CircuitOpenError):
-        breaker.call(int)
+    assert breaker.state == "closed"
     clock.advance(5)
-    assert (list(generator), breaker.state) == ([0], "closed")
+    assert (list(generator), breaker.stats().slow, breaker.stats().rejected) == ([0], 0, 0)
 
 
 def test_a_generator_based_coroutine_stays_awaitable(make, counts):
