@@ -18,6 +18,7 @@ import pytest
 import redis
 import requests
 import sqlalchemy
+from aiohttp import web
 
 import tripcoil
 
@@ -136,6 +137,10 @@ class PartnerError(requests.exceptions.InvalidJSONError):
 )
 def test_an_error_that_no_table_knows_is_a_failure(kind):
     assert outcome_of(raising(kind("by hand"))) == FAILURE
+
+
+def test_an_aiohttp_servers_own_error_is_in_no_table():
+    assert outcome_of(raising(web.HTTPServiceUnavailable())) == FAILURE
 
 
 def test_a_group_counts_as_its_gravest_error(get):

@@ -1,6 +1,7 @@
 """What is particular to httpx."""
 
 import asyncio
+import io
 
 import httpx
 import pytest
@@ -9,6 +10,7 @@ import tripcoil
 from tripcoil.httpx import AsyncBreakerTransport, BreakerTransport, guard
 
 from .clients import FAILURE, IGNORED, SUCCESS, counts
+from .scripted import Answer
 
 
 def test_the_transport_works_alone(server):
@@ -98,3 +100,12 @@ def test_misuse_is_refused():
         AsyncBreakerTransport(httpx.BaseTransport())
     with pytest.raises(TypeError, match=r"httpx\.BaseTransport"):
         BreakerTransport(httpx.AsyncBaseTransport())
+
+
+def test_a_file_is_sent_whole_again_after_a_redirect(scripted):
+    scripted.gives(Answer(307, headers={"Location": "/again"}), Answer(200))
+    with httpx.Client(follow_redirects=True) as client:
+        group = guard(client)
+        client.post(scripted.url, files={"file": io.BytesIO(b"data")})
+    assert [b"\r\ndata\r\n" in body for body in scripted.bodies] == [True, True]
+    assert counts(group[scripted.url]) == (2, 0, 0)

@@ -1,10 +1,10 @@
 """The examples that docs/clients.md shows."""
 
 import contextlib
+import re
 import runpy
 import socket
 import sqlite3
-import re
 import subprocess
 import sys
 from pathlib import Path

@@ -104,9 +104,8 @@ class _Tries(Tries):
 
     made, subject, asked_to_stream = 0, "other", False
 
-    def __init__(self, client: Any) -> None:
-        self.policy: _Policy = client._tripcoil_policy
-        _install_transports(client._client)  # which `with_options` may have replaced
+    def __init__(self, policy: _Policy) -> None:
+        self.policy = policy
 
     def describe(self, options: Any) -> None:
         """Read the next try as its caller worded it, before a cloud's client moves the model."""
@@ -222,13 +221,14 @@ def _copy(client: Any, *args: Any, **kwargs: Any) -> Any:
 
 
 _HOOKS = Hooks(
-    request=lambda client, *_, **__: within(_Tries(client)),
+    request=lambda client, *_, **__: within(_Tries(client._tripcoil_policy)),
     _prepare_options=_preparing,
     _sleep_for_retry=_before_a_retry,
 )
 
 
 def _install(client: Any, policy: _Policy) -> Any:
+    _install_transports(client._client)
     client._tripcoil_policy, client._tripcoil_base = policy, type(client)
     hooked: Any = _HOOKS.subclass(type(client))
     hooked.copy = hooked.with_options = _copy
@@ -240,6 +240,5 @@ def guard(client: Any, kind: type[ModelCall], options: HttpOptions[Any]) -> Grou
     refuse_if_guarded("client", hasattr(client, "_tripcoil_policy"))
     require_names(kind.sdk, client, "_client", *_HOOKS.by_name)
     policy = _Policy(kind, str(client.base_url), **options)
-    _install_transports(client._client)
     _install(client, policy)
     return policy.group

@@ -14,7 +14,7 @@ from tripcoil._core import Permit, failing_statuses
 # The statuses that fail, and that count as nothing, when no option says otherwise.
 FAILING, IGNORED, _ = failing_statuses(None, (), False)
 
-# By a library's top-level package, the module that has `is_outage` and `_is_answer` for its errors.
+# By a library's package or module, ours that has `is_outage` and `_is_answer` for its errors.
 _TABLES = {
     **{name: name for name in ("aiohttp", "anthropic", "grpc", "httpx", "httpx2", "openai")},
     **{name: name for name in ("redis", "requests", "sqlalchemy")},
@@ -22,6 +22,7 @@ _TABLES = {
     **dict.fromkeys(("asyncpg", "pg8000", "psycopg", "psycopg2"), "_clients.sql_errors"),
     **dict.fromkeys(("MySQLdb", "asyncmy", "mariadb", "mysql", "pymysql"), "_clients.sql_errors"),
     **dict.fromkeys(("django.db.utils", "pyodbc", "sqlite3"), "_clients.sql_errors"),
+    "aiohttp.web_exceptions": None,  # a server's
 }
 # No guard meets these, so they say only that the call failed. The first line's arise afterwards,
 # as from decoding an error page. The others are base classes, which programs raise by hand.
@@ -59,7 +60,7 @@ def _table(name: str) -> Any:
 def outcome_of(error: Exception) -> bool | None:
     """The extension's entry: True for a success, False for a failure, and None for nothing."""
     for base in type(error).__mro__:
-        if name := _TABLES.get(_package(base)) or _TABLES.get(str(base.__module__)):
+        if name := _TABLES.get(str(base.__module__), _TABLES.get(_package(base))):
             table = None if _name(base) in _IN_NO_TABLE else _table(name)
             if table is None or table.is_outage(error):
                 return False

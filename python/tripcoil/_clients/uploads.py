@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import weakref
 from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Any
@@ -17,11 +18,11 @@ class _Source(Proxy):
 
     def __getattr__(self, name: str) -> Any:
         found = super().__getattr__(name)
-        return (lambda *args: self._tripcoil_step(found, *args)) if name == "read" else found
+        return functools.partial(self._tripcoil_step, found) if name == "read" else found
 
-    def _tripcoil_step(self, step: Callable[..., Any], *args: Any) -> Any:
+    def _tripcoil_step(self, step: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         try:
-            return step(*args)
+            return step(*args, **kwargs)
         except Exception:
             self._tripcoil_excuse()
             raise
