@@ -167,25 +167,27 @@ static bool same_circuit(const tc_circuit *a, const tc_circuit *b)
 }
 
 /* Gives a circuit of the handle's that is like `wanted`. They are listed from `first`, and after
- * that the newest first. */
+ * that the last used first. */
 static tc_circuit *keep(tc_breaker *breaker, const tc_circuit *wanted, tc_error *error)
 {
-    tc_circuit **oldest = NULL, *in_use = atomic_load(&breaker->circuit);
+    tc_circuit **reused = NULL;
     size_t alike = 0;
     if (same_circuit(&breaker->first, wanted))
         return &breaker->first;
     for (tc_circuit **link = &breaker->first.older; *link; link = &(*link)->older) {
-        if (same_circuit(*link, wanted))
-            return *link;
-        if (same_place(*link, wanted) && *link != in_use && ++alike >= TC_CIRCUITS_MAX)
-            oldest = link;
+        if (same_circuit(*link, wanted) ||
+            (same_place(*link, wanted) && ++alike > TC_CIRCUITS_MAX)) {
+            reused = link;
+            break;
+        }
     }
-    tc_circuit *kept = oldest ? *oldest : tc_allocate(sizeof *kept, error);
+    tc_circuit *kept = reused ? *reused : tc_allocate(sizeof *kept, error);
     if (!kept)
         return NULL;
-    if (oldest)
-        *oldest = kept->older;
-    memcpy(kept, wanted, sizeof *kept);
+    if (reused)
+        *reused = kept->older;
+    if (!same_circuit(kept, wanted))
+        memcpy(kept, wanted, sizeof *kept);
     kept->older = breaker->first.older;
     breaker->first.older = kept;
     return kept;
@@ -224,14 +226,18 @@ static bool resolve(tc_breaker *breaker, const tc_own *own, bool keeps_overrides
     tc_circuit *new = complete(breaker, &wanted, error) ? keep(breaker, &wanted, error) : NULL;
     if (!new)
         return false;
+    if (new != old) {
+        if (new->shared != old->shared)
+            begin_on_state(breaker, new);
+        /* If it was used before, the calls that it knew of have ended under another. */
+        new->hints.settled = TC_UNSETTLED;
+        new->hints.uncounted = 0;
+        atomic_store(&breaker->circuit, new);
+        atomic_fetch_add(&breaker->changes, 1);
+    }
+    /* Only now, or a child that was forked in between would keep the old circuit. */
     breaker->resolved_at = revision;
-    if (new == old)
-        return true;
-    if (new->shared != old->shared)
-        begin_on_state(breaker, new);
-    atomic_store(&breaker->circuit, new);
-    atomic_fetch_add(&breaker->changes, 1);
-    if (!fits && !breaker->watches)
+    if (new != old && !fits && !breaker->watches)
         warn(breaker,
              "runs without one setting, since its own and its overrides conflict: ", &misfit);
     return true;

@@ -29,6 +29,7 @@ static const field CALLS = {0, 20}, DEADLINE = {20, 44};
 
 enum {
     TICKS = 15,          /* in slow_call: a deadline is rounded up to the end of one */
+    EPOCH_STRIDE = 1265, /* the golden section of the 2,048 tags, which keeps epochs far apart */
     SWEEP_EVERY = 100000 /* microseconds */
 };
 
@@ -47,9 +48,11 @@ static uint64_t put(uint64_t value, field of)
     return (value & most(of)) << of.shift;
 }
 
+/* A reset takes the epoch back to 0 as the serial number goes up, so the two are not just added. */
 static uint64_t tag_of(const tc_circuit *circuit, uint64_t control, bool with_deadline)
 {
-    uint64_t period = tc_control_serial(control) + atomic_load(&circuit->shared->adaptive.epoch);
+    uint64_t epoch = atomic_load(&circuit->shared->adaptive.epoch);
+    uint64_t period = tc_control_serial(control) + epoch * EPOCH_STRIDE;
     return (period << 1 | with_deadline) & most(TAG);
 }
 
@@ -205,7 +208,8 @@ uint64_t tc_flight_overdue(const tc_circuit *circuit, uint64_t control, int64_t 
 bool tc_flight_stalled(tc_circuit *circuit, uint64_t control, int64_t time)
 {
     uint64_t threshold = (uint64_t)circuit->settings.value[TC_STALL_THRESHOLD];
-    int64_t tick = threshold ? tc_tick(time, tick_length(circuit)) : 0;
+    /* Odd, since 0 is "never". */
+    int64_t tick = threshold ? 2 * tc_tick(time, tick_length(circuit)) + 1 : 0;
     if (!threshold || atomic_load(&circuit->hints.stalls_checked) == tick)
         return false;
     if (tc_flight_overdue(circuit, control, time) >= threshold &&
@@ -219,7 +223,7 @@ bool tc_flight_stalled(tc_circuit *circuit, uint64_t control, int64_t time)
 
 /* Adds one to each count that `wanted` has a one in, unless `limit` calls are running, and notes in
  * the permit what it added. The waiting calls of another tag are dropped. */
-static bool count_in(tc_permit *permit, uint64_t wanted, uint64_t limit)
+static bool count_in(const tc_circuit *circuit, tc_permit *permit, uint64_t wanted, uint64_t limit)
 {
     tc_word *cell = permit->flight_cell;
     uint64_t old = atomic_load(cell), new, added;
@@ -227,6 +231,9 @@ static bool count_in(tc_permit *permit, uint64_t wanted, uint64_t limit)
         if (get(old, RUNNING) >= limit)
             return false;
         new = old;
+        /* A caller that paused through a transition must not bring its old tag back. */
+        if (get(wanted, WAITING) && !tc_in_period(circuit, permit->period))
+            wanted %= put(1, WAITING);
         if (get(wanted, WAITING) && get(wanted, TAG) != get(old, TAG))
             new = old % put(1, WAITING) + put(get(wanted, TAG), TAG);
         added = wanted % put(1, TAG);
@@ -263,7 +270,7 @@ static bool take_place(const tc_circuit *circuit, tc_permit *permit, uint32_t li
         uint64_t others = sum(circuit, of_others);
         if (others >= limit || !permit->flight_cell)
             return others < limit;
-        if (!count_in(permit, put(1, RUNNING), limit - others))
+        if (!count_in(circuit, permit, put(1, RUNNING), limit - others))
             return false;
         if (!circuit->store || tc_flight_running(circuit) <= limit)
             return true;
@@ -285,13 +292,11 @@ bool tc_flight_enter(tc_circuit *circuit, tc_permit *permit, uint32_t limit)
     permit->flags |= TC_PERMIT_IN_FLIGHT;
     bool has_deadline = circuit->slow_call && enter_deadline(circuit, permit);
     uint64_t wanted = put(!limit, RUNNING) + put(has_deadline, TIMED);
-    /* A caller that paused through a transition must not bring its old tag back. */
     if ((has_deadline || circuit->adaptive) &&
-        !(permit->flags & (TC_PERMIT_PROBE | TC_PERMIT_ASIDE)) &&
-        tc_in_period(circuit, permit->period))
+        !(permit->flags & (TC_PERMIT_PROBE | TC_PERMIT_ASIDE)))
         wanted += put(1, WAITING) + put(tag_of(circuit, permit->period, has_deadline), TAG);
     if (wanted)
-        count_in(permit, wanted, most(RUNNING));
+        count_in(circuit, permit, wanted, most(RUNNING));
     return true;
 }
 

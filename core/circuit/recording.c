@@ -149,9 +149,7 @@ static tc_result record_aside(const ending *call)
         atomic_fetch_add(&shared->other_slow, 1);
     if (flags & TC_PERMIT_PROBE)
         return report_probe(call);
-    if (flags & TC_PERMIT_LAST_RESORT)
-        return call->failed || call->slow ? 0 : end_ejection(call);
-    return call->delay > 0 && !(flags & TC_PERMIT_ASIDE) ? extend_opening(call) : 0;
+    return (flags & TC_PERMIT_LAST_RESORT) && !call->failed && !call->slow ? end_ejection(call) : 0;
 }
 
 /* In a store, a probe that began before a fork is the parent's to report. */
@@ -219,8 +217,13 @@ static tc_result count_outcome(tc_circuit *circuit, tc_permit *permit, bool fail
         call.rule = tc_adaptive_record(circuit, permit, failed, now);
     tc_result result =
         current && !(permit->flags & TC_PERMIT_PROBE) ? record_closed(&call) : record_aside(&call);
+    if (delay > 0 && !result && !(permit->flags & TC_PERMIT_ASIDE))
+        result = extend_opening(&call);
+    /* The answer to a stream may be older than the histogram's last span. */
     if (permit->took >= 0)
-        tc_latency_add(circuit, permit->took, permit->started + permit->took);
+        tc_latency_add(circuit, permit->took,
+                       permit->flags & TC_PERMIT_ANSWERED ? tc_time(now)
+                                                          : permit->started + permit->took);
     if (permit->took >= 0 && permit->took <= tc_bucket_ends[0] && !failed && circuit->may_sample &&
         tc_clock_is_real() && (!circuit->adaptive || tc_adaptive_is_calm(circuit)))
         tc_timing_extend_run(circuit, permit);

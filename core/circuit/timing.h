@@ -22,7 +22,8 @@ static inline uint32_t tc_timing_start(tc_circuit *circuit, tc_permit *permit, b
                                        double now)
 {
     uint32_t run = permit->brief_run = atomic_load(&circuit->hints.brief_run);
-    bool skips = may_skip && run > TC_SAMPLE && run % TC_SAMPLE != 0;
+    /* A call that began under other settings may have brought a run. */
+    bool skips = may_skip && run > TC_SAMPLE && run % TC_SAMPLE != 0 && circuit->may_sample;
     if (run)
         TC_STORE_ESTIMATE(&circuit->hints.brief_run, 0);
     if (skips)

@@ -15,6 +15,7 @@
 #include "circuit/adaptive.h"
 #include "circuit/history.h"
 #include "circuit/probes.h"
+#include "circuit/ramp.h"
 #include "circuit/window.h"
 
 static double backoff(const tc_circuit *circuit, unsigned step)
@@ -210,7 +211,7 @@ tc_result tc_control_impose(tc_circuit *circuit, tc_reason reason)
 void tc_control_shift(tc_circuit *circuit, int64_t shift)
 {
     tc_shared *shared = circuit->shared;
-    if (atomic_load(&shared->closed_at))
+    if (atomic_load(&shared->closed_at) & ~TC_RAMP_DUE)
         atomic_fetch_add(&shared->closed_at, (uint64_t)shift);
     atomic_fetch_add(&circuit->shared->history.since, (uint64_t)shift << TC_PAYLOAD_SHIFT);
     if (atomic_load(&circuit->shared->checked))

@@ -57,21 +57,39 @@ static tc_timeline *find_timeline(const tc_circuit *circuit, int64_t length)
     return NULL;
 }
 
-/* Takes over the one that was used longest ago, if there is none for that length. */
+/* Gives that length an unused timeline or else the one used longest ago, unless another caller
+ * takes that first. It is emptied while it still has its old length, cell by cell as above. */
+static void take_timeline(tc_timeline *timelines, int64_t length)
+{
+    tc_timeline *oldest = timelines;
+    uint64_t old = atomic_load(&oldest->length);
+    for (tc_timeline *each = timelines + 1; old && each < timelines + TC_TIMELINES; each++) {
+        uint64_t its = atomic_load(&each->length);
+        if (its == 0 || each->last_use < oldest->last_use) {
+            oldest = each;
+            old = its;
+        }
+    }
+    for (tc_word *cell = &oldest->buckets->first; old && (void *)cell < (void *)(oldest + 1);
+         cell++) {
+        uint64_t word = atomic_load(cell);
+        if (old != (uint64_t)length && atomic_load(&oldest->length) == old)
+            atomic_compare_exchange_strong(cell, &word, 0);
+    }
+    atomic_compare_exchange_strong(&oldest->length, &old, (uint64_t)length);
+}
+
 static tc_timeline *claim_timeline(const tc_circuit *circuit, int64_t length)
 {
-    tc_timeline *timelines = circuit->timed->timelines, *own = find_timeline(circuit, length);
-    tc_timeline *oldest = timelines, *newest = timelines;
-    for (tc_timeline *each = timelines; each < timelines + TC_TIMELINES; each++) {
-        oldest = each->last_use < oldest->last_use ? each : oldest;
-        newest = each->last_use > newest->last_use ? each : newest;
+    tc_timeline *timelines = circuit->timed->timelines, *own;
+    while (!(own = find_timeline(circuit, length)))
+        take_timeline(timelines, length);
+    uint64_t latest = 0;
+    for (int i = 0; i < TC_TIMELINES; i++) {
+        uint64_t use = atomic_load(&timelines[i].last_use);
+        latest = use > latest ? use : latest;
     }
-    if (!own) {
-        own = oldest;
-        atomic_store(&own->length, (uint64_t)length);
-        tc_clear(own->buckets, own + 1);
-    }
-    atomic_store(&own->last_use, atomic_load(&newest->last_use) + 1);
+    atomic_store(&own->last_use, latest + 1);
     return own;
 }
 
@@ -178,6 +196,9 @@ void tc_window_add_bad(tc_circuit *circuit, const tc_landing *at, bool failed, b
     tc_landing landings[TC_TIMELINES];
     tc_bucket *buckets[TC_TIMELINES];
     int timelines = 0;
+    /* It may have gone to another length since this tick was prepared. */
+    if (at->length && !find_timeline(circuit, at->length))
+        claim_timeline(circuit, at->length);
     for (int i = 0; circuit->timed && i < TC_TIMELINES; i++) {
         tc_timeline *timeline = &circuit->timed->timelines[i];
         int64_t length = (int64_t)atomic_load(&timeline->length);

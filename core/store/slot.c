@@ -150,7 +150,8 @@ void tc_slot_sign(tc_hold *hold, const tc_settings *settings, bool waits)
     tc_slot *slot = &hold->store->slots[hold->slot];
     tc_error unreported;
     unsigned variant = find_variant(slot, settings);
-    bool locked = variant == TC_NONE && tc_store_lock(hold->store, waits, &unreported);
+    /* Any but the newest may be replaced before the hold says that it is in use. */
+    bool locked = variant != nth_variant(slot, 0) && tc_store_lock(hold->store, waits, &unreported);
     if (locked)
         variant = add_variant(hold, settings);
     tc_os_lock();
