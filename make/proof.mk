@@ -20,25 +20,26 @@ endef
 $(foreach variant,plain asan fuzz stepped coverage,$(eval $(call proof_variant,$(variant))))
 
 proof_core = $(addprefix build/proof/$1/,$(CORE_SOURCES:.c=.o))
+proof_wrap = $(patsubst %,-Xlinker --wrap=%,fsync tc_os_flush $1)
 proof_files = $(addprefix build/proof/$1/tests/proof/,$(2:=.o))
 
 # The core's own tests have built these objects already.
 build/proof/plain/test_reference build/proof/asan/test_reference: build/proof/%/test_reference: \
 		$(addprefix build/core/%/,$(CORE_SOURCES:.c=.o)) $(call proof_files,%,test_reference reference random scratch)
-	@$(proof_cc_$*) -pthread $^ -lm -o $@
+	@$(proof_cc_$*) -pthread $^ -lm $(call proof_wrap) -o $@
 
 build/proof/test_schedules: $(call proof_core,stepped)
 build/proof/coverage/test_schedules: $(call proof_core,coverage) $(call proof_files,plain,gcc_hooks)
 build/proof/test_schedules build/proof/coverage/test_schedules: \
 		$(call proof_files,plain,test_schedules scheduler random scratch)
-	@gcc --coverage -pthread $^ -lm -o $@ \
-		-Wl,--wrap=clock_gettime,--wrap=fsync,--wrap=tc_os_lock,--wrap=tc_os_unlock
+	@gcc --coverage -pthread $^ -lm -o $@ $(call proof_wrap,clock_gettime \
+		$(addprefix tc_os_,sleep lock unlock life_lock_take life_locked))
 
-proof_link_store := -Wl,--wrap=getentropy,--wrap=mmap64,--wrap=munmap
+proof_wrap_store := getentropy mmap64 munmap tc_os_sleep
 
 $(FUZZERS): build/proof/fuzz_%: $(call proof_core,fuzz) \
 		$(call proof_files,fuzz,fuzz_% fuzz_calls fuzz_input scratch)
-	@$(core_cc_asan) -fsanitize=fuzzer -pthread $^ -lm $(proof_link_$*) -o $@
+	@$(core_cc_asan) -fsanitize=fuzzer -pthread $^ -lm $(call proof_wrap,$(proof_wrap_$*)) -o $@
 
 # Shows the last line of a fuzzer's log, or its report if it fails.
 fuzz_each = set -e; for fuzzer in $(FUZZERS); do \

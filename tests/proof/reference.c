@@ -9,9 +9,9 @@ static int64_t micros(double seconds)
     return llround(seconds * 1e6);
 }
 
-static int64_t stall_tick(ref_settings settings)
+static int64_t rounded_down(int64_t time, int64_t unit)
 {
-    return (int64_t)ceil((double)micros(settings[TC_SLOW_CALL]) / 15);
+    return (time - (time % unit + unit) % unit) / unit;
 }
 
 static bool rejects_all(tc_state state)
@@ -19,94 +19,61 @@ static bool rejects_all(tc_state state)
     return state == TC_OPEN || state == TC_FORCED_OPEN;
 }
 
-static tc_counts count_window(const ref_breaker *breaker);
+/* ---- Windows ------------------------------------------------------------------------------ */
 
-tc_result ref_enter(ref_breaker *breaker, tc_state state, tc_reason reason)
+static int64_t tenth_at(int64_t time, double window)
 {
-    tc_state old = breaker->state;
-    for (ref_call *call = breaker->calls; call < breaker->calls + REF_CALLS; call++) {
-        if (call->running && breaker->now - call->started < stall_tick(call->settings))
-            call->cut_short = true;
-    }
-    if (old == TC_CLOSED)
-        breaker->opened_with = count_window(breaker);
-    breaker->state = state;
-    breaker->reason = reason;
-    breaker->period++;
-    breaker->streak = breaker->probes_reported = breaker->probes_failed = breaker->widenings = 0;
-    memset(breaker->slots, 0, sizeof breaker->slots);
-    breaker->jitter = 0;
-    if (state != TC_OPEN && state != TC_HALF_OPEN)
-        breaker->reopenings = 0;
-    if (state == TC_CLOSED) {
-        breaker->recorded = 0;
-        breaker->window_unknown = false;
-    }
-    if (rejects_all(state) && !rejects_all(old))
-        breaker->lifetime[TC_STAT_OPENED]++;
-    return state == old ? 0 : TC_CHANGED | old << TC_OLD_SHIFT | reason << TC_REASON_SHIFT;
+    return rounded_down(time * 10, micros(window));
 }
 
-static tc_result open_for(ref_breaker *breaker, tc_reason reason, double seconds)
+/* Its place among the lengths, or the first that is free. */
+static int place_of_length(const ref_breaker *breaker, double window)
 {
-    breaker->deadline = breaker->now + micros(seconds);
-    return ref_enter(breaker, TC_OPEN, reason);
+    int at = 0;
+    while (breaker->lengths[at] != window && breaker->lengths[at] != 0)
+        REQUIRE(++at < REF_LENGTHS);
+    return at;
 }
 
-static tc_result cool_down(ref_breaker *breaker, ref_settings settings, tc_reason reason)
+/* A time window begins with a bad call, or with any that a handle of its length recorded. */
+static tc_counts count_window(const ref_breaker *breaker, const ref_handle *handle)
 {
-    double seconds = settings[TC_COOLDOWN] * pow(settings[TC_COOLDOWN_FACTOR], breaker->reopenings);
-    tc_result result = open_for(breaker, reason, fmin(seconds, settings[TC_COOLDOWN_MAX]));
-    breaker->jitter = settings[TC_JITTER];
-    return result;
-}
-
-tc_result ref_trip(ref_breaker *breaker, ref_settings settings, double seconds)
-{
-    if (breaker->state == TC_FORCED_OPEN || breaker->state == TC_DISABLED)
-        return 0;
-    return seconds < 0 ? cool_down(breaker, settings, TC_REASON_TRIP)
-                       : open_for(breaker, TC_REASON_TRIP, seconds);
-}
-
-tc_result ref_read_state(ref_breaker *breaker, ref_settings settings)
-{
-    if (breaker->state == TC_OPEN && breaker->now >= breaker->deadline)
-        return ref_enter(breaker, TC_HALF_OPEN, TC_REASON_COOLDOWN);
-    if (breaker->probes_failed > settings[TC_PROBE_TOLERANCE]) {
-        breaker->reopenings++;
-        return cool_down(breaker, settings, TC_REASON_PROBE_FAILED);
-    }
-    if (breaker->probes_reported >= settings[TC_PROBES])
-        return ref_enter(breaker, TC_CLOSED, TC_REASON_RECOVERED);
-    return 0;
-}
-
-/* ---- The window --------------------------------------------------------------------------- */
-
-static int window_size(const ref_breaker *breaker)
-{
-    return breaker->window ? REF_HISTORY : breaker->window_calls ? breaker->window_calls : 100;
-}
-
-static int64_t bucket_of(const ref_breaker *breaker, int64_t time)
-{
-    return (int64_t)floor((double)time * 10 / (double)breaker->window);
-}
-
-static tc_counts count_window(const ref_breaker *breaker)
-{
-    tc_counts counts = {0, 0, 0};
-    for (int i = breaker->recorded - 1; i >= 0 && (int)counts.calls < window_size(breaker); i--) {
+    double window = handle->value[TC_WINDOW], size = handle->value[TC_WINDOW_CALLS];
+    int length = window ? place_of_length(breaker, window) : 0;
+    tc_counts counts = {0, 0, 0}, since_beginning = counts;
+    for (int i = breaker->recorded - 1; i >= 0; i--) {
         const ref_outcome *call = &breaker->history[i];
-        if (breaker->window &&
-            bucket_of(breaker, call->ended) <= bucket_of(breaker, breaker->now) - 10)
+        if (window ? tenth_at(call->ended, window) <= tenth_at(breaker->now, window) - 10
+                   : (double)counts.calls == (size ? size : 100))
             break;
         counts.calls++;
         counts.failed += call->failed;
         counts.slow += call->slow;
+        if (!window || call->may_begin[length])
+            since_beginning = counts;
     }
-    return counts;
+    return since_beginning;
+}
+
+static tc_counts shown_window(const ref_breaker *breaker, const ref_handle *handle)
+{
+    if (breaker->state == TC_DISABLED)
+        return (tc_counts){0, 0, 0};
+    bool frozen = breaker->state == TC_OPEN || breaker->state == TC_HALF_OPEN;
+    return frozen && handle->value[TC_WINDOW] ? breaker->handed_on : count_window(breaker, handle);
+}
+
+static void enter_windows(ref_breaker *breaker, const ref_call *call, bool failed)
+{
+    double window = call->handle->value[TC_WINDOW];
+    ref_outcome outcome = {breaker->now, failed, call->slow, {false}};
+    if (window)
+        breaker->lengths[place_of_length(breaker, window)] = window;
+    for (int i = 0; i < REF_LENGTHS && breaker->lengths[i]; i++)
+        outcome.may_begin[i] = failed || call->slow || breaker->lengths[i] == window;
+    REQUIRE(breaker->recorded < REF_HISTORY);
+    breaker->history[breaker->recorded++] = outcome;
+    breaker->streak = failed ? breaker->streak + 1 : 0;
 }
 
 static double share(uint64_t part, uint64_t calls)
@@ -114,112 +81,199 @@ static double share(uint64_t part, uint64_t calls)
     return calls ? (double)part / (double)calls : 0;
 }
 
-bool ref_attach(ref_breaker *breaker, ref_settings settings)
+/* ---- A young window ----------------------------------------------------------------------- */
+
+/* It has grown up after 100 results, if they are far from the rate or few others are awaited. */
+static void number_call(ref_breaker *breaker, ref_call *call)
 {
-    int64_t window = micros(settings[TC_WINDOW]);
-    int calls = (int)settings[TC_WINDOW_CALLS];
-    breaker->counts_streak |= settings[TC_FAILURE_THRESHOLD] > 0;
-    if (!window && !calls)
+    ref_youth *youth = &breaker->youth;
+    double rate = call->handle->value[TC_FAILURE_RATE];
+    if (rate == 0 || call->handle->trusts == breaker->period + 1)
+        return;
+    youth->grown |= youth->ended >= 100 && (2 * youth->failed < rate * youth->ended ||
+                                            8 * (youth->begun - youth->ended) <= youth->ended);
+    if (youth->grown)
+        call->handle->trusts = breaker->period + 1;
+    else
+        call->place = ++youth->begun;
+}
+
+static bool is_awaited(const ref_breaker *breaker, const ref_call *call)
+{
+    return call->place && call->period == breaker->period && !breaker->youth.grown &&
+           breaker->youth.ended < breaker->youth.begun;
+}
+
+/* A time window that has aged to nothing is young again. A handle sees that once in each tenth. */
+static void review_youth(ref_breaker *breaker, ref_handle *handle)
+{
+    ref_youth *youth = &breaker->youth;
+    double window = handle->value[TC_WINDOW];
+    if (!window || (handle->recorded_in == breaker->period + 1 &&
+                    tenth_at(handle->recorded_at, window) == tenth_at(breaker->now, window)))
+        return;
+    handle->recorded_in = breaker->period + 1;
+    handle->recorded_at = breaker->now;
+    if ((youth->grown || youth->ended) && count_window(breaker, handle).calls == 0)
+        *youth = (ref_youth){.begun = youth->grown ? 0 : youth->begun - youth->ended};
+    if (!youth->grown)
+        handle->trusts = 0;
+}
+
+/* Eight or more overtaken calls count as successes, for slow_call or else ten seconds. */
+static bool puts_verdict_off(ref_breaker *breaker, const double *value)
+{
+    ref_youth *youth = &breaker->youth;
+    int calls = youth->last_place < youth->begun ? youth->last_place : youth->begun;
+    if (youth->grown || calls - youth->ended < 8 ||
+        share(youth->failed, calls) >= value[TC_FAILURE_RATE])
         return false;
-    bool shaped = breaker->window || breaker->window_calls;
-    bool differs = window ? window != breaker->window : calls != window_size(breaker);
-    breaker->window = window;
-    breaker->window_calls = calls;
-    if (differs && (shaped || breaker->window_used)) {
-        if (breaker->state == TC_CLOSED)
-            ref_enter(breaker, TC_CLOSED, breaker->reason);
-        else
-            breaker->window_unknown = true;
+    int64_t time = rounded_down(breaker->now, 2000) * 2000;
+    youth->doubted_since = youth->doubted ? youth->doubted_since : time;
+    youth->doubted = true;
+    bool waits =
+        time - youth->doubted_since < micros(value[TC_SLOW_CALL] ? value[TC_SLOW_CALL] : 10);
+    breaker->verdicts_put_off += waits;
+    return waits;
+}
+
+/* ---- Transitions -------------------------------------------------------------------------- */
+
+tc_result ref_enter(ref_breaker *breaker, const ref_handle *by, tc_state state, tc_reason reason)
+{
+    tc_state old = breaker->state;
+    if (state != old)
+        breaker->handed_on = shown_window(breaker, by);
+    breaker->state = state;
+    breaker->reason = reason;
+    breaker->period++;
+    breaker->streak = breaker->probes_reported = breaker->probes_failed = breaker->widenings = 0;
+    memset(breaker->slots, 0, sizeof breaker->slots);
+    breaker->youth = (ref_youth){0};
+    breaker->jitter = 0;
+    if (state != TC_OPEN && state != TC_HALF_OPEN)
+        breaker->reopenings = 0;
+    if (state == TC_CLOSED)
+        breaker->recorded = 0;
+    if (rejects_all(state) && !rejects_all(old))
+        breaker->lifetime[TC_STAT_OPENED]++;
+    return state == old ? 0 : TC_CHANGED | old << TC_OLD_SHIFT | reason << TC_REASON_SHIFT;
+}
+
+static tc_result open_for(ref_breaker *breaker, const ref_handle *by, tc_reason reason,
+                          double seconds)
+{
+    breaker->deadline = breaker->now + micros(seconds);
+    return ref_enter(breaker, by, TC_OPEN, reason);
+}
+
+static tc_result cool_down(ref_breaker *breaker, const ref_handle *by, tc_reason reason)
+{
+    const double *value = by->value;
+    double seconds = value[TC_COOLDOWN] * pow(value[TC_COOLDOWN_FACTOR], breaker->reopenings);
+    tc_result result = open_for(breaker, by, reason, fmin(seconds, value[TC_COOLDOWN_MAX]));
+    breaker->jitter = value[TC_JITTER];
+    return result;
+}
+
+tc_result ref_trip(ref_breaker *breaker, const ref_handle *handle, double seconds)
+{
+    if (breaker->state == TC_FORCED_OPEN || breaker->state == TC_DISABLED)
+        return 0;
+    return seconds < 0 ? cool_down(breaker, handle, TC_REASON_TRIP)
+                       : open_for(breaker, handle, TC_REASON_TRIP, seconds);
+}
+
+tc_result ref_read_state(ref_breaker *breaker, const ref_handle *handle)
+{
+    if (breaker->state == TC_OPEN && breaker->now >= breaker->deadline)
+        return ref_enter(breaker, handle, TC_HALF_OPEN, TC_REASON_COOLDOWN);
+    if (breaker->probes_failed > handle->value[TC_PROBE_TOLERANCE]) {
+        breaker->reopenings++;
+        return cool_down(breaker, handle, TC_REASON_PROBE_FAILED);
     }
-    return differs && shaped;
+    if (breaker->probes_reported >= handle->value[TC_PROBES])
+        return ref_enter(breaker, handle, TC_CLOSED, TC_REASON_RECOVERED);
+    return 0;
 }
 
 /* ---- Admit -------------------------------------------------------------------------------- */
 
-static bool tracks(ref_settings settings)
+static bool counts_calls(const double *value)
 {
-    return settings[TC_MAX_CONCURRENT] > 0 || settings[TC_SLOW_CALL] > 0;
+    return value[TC_MAX_CONCURRENT] > 0 || value[TC_SLOW_CALL] > 0;
 }
 
 static int count_in_flight(const ref_breaker *breaker)
 {
     int count = 0;
     for (const ref_call *call = breaker->calls; call < breaker->calls + REF_CALLS; call++)
-        count += call->running && tracks(call->settings);
+        count += call->running && call->counted;
     return count;
 }
 
-static bool awaits_answer(const ref_call *call)
+/* Stalls are timed in whole fifteenths of slow_call. */
+static int count_stalled(const ref_breaker *breaker, double slow_call, bool of_any_period)
 {
-    return call->running && !call->answered && call->settings[TC_SLOW_CALL] > 0;
-}
-
-static bool overdue(const ref_breaker *breaker, const ref_call *call)
-{
-    return awaits_answer(call) &&
-           breaker->now - call->started > micros(call->settings[TC_SLOW_CALL]);
-}
-
-static bool overdue_by_a_tick(const ref_breaker *breaker, const ref_call *call, int64_t more)
-{
-    return awaits_answer(call) &&
-           breaker->now - call->started >= 16 * stall_tick(call->settings) + more;
-}
-
-/* A handle looks once in each of its own ticks, which delays only what other widths count. */
-static bool stalls(const ref_breaker *breaker, ref_settings settings, bool noticed)
-{
+    int64_t step = rounded_down(micros(slow_call) + 14, 15);
     int count = 0;
-    for (const ref_call *call = breaker->calls; call < breaker->calls + REF_CALLS; call++) {
-        if (!call->running || call->period != breaker->period)
-            continue;
-        int64_t lag = stall_tick(call->settings) == stall_tick(settings) ? 0 : stall_tick(settings);
-        count += noticed ? overdue(breaker, call) : overdue_by_a_tick(breaker, call, lag);
-    }
-    return settings[TC_STALL_THRESHOLD] > 0 && count >= settings[TC_STALL_THRESHOLD];
+    for (const ref_call *call = breaker->calls; call < breaker->calls + REF_CALLS; call++)
+        count += call->running && call->timed && !call->answered &&
+                 (of_any_period || call->period == breaker->period) &&
+                 rounded_down(breaker->now, step) - rounded_down(call->started, step) > 15;
+    return count;
 }
 
-static ref_slot *offered_slot(ref_breaker *breaker, ref_settings settings)
+static ref_slot *offered_slot(ref_breaker *breaker, const double *value)
 {
-    int offered = breaker->widenings ? 1 << breaker->widenings : (int)settings[TC_PROBES];
+    int offered = breaker->widenings ? 1 << breaker->widenings : (int)value[TC_PROBES];
     for (ref_slot *slot = breaker->slots; slot < breaker->slots + offered; slot++) {
-        bool silent = breaker->now - slot->since >= micros(settings[TC_PROBE_TIMEOUT]);
+        bool silent = breaker->now - slot->since >= micros(value[TC_PROBE_TIMEOUT]);
         if (!slot->call || (slot->reported ? breaker->widenings > 0 : silent))
             return slot;
     }
     return NULL;
 }
 
-static tc_result reject(ref_breaker *breaker, ref_settings settings, tc_result why)
+static tc_result reject(ref_breaker *breaker, const double *value, tc_result why)
 {
     breaker->lifetime[TC_STAT_REJECTED]++;
-    return settings[TC_SHADOW] > 0 ? why | TC_SHADOWED : why;
+    return value[TC_SHADOW] > 0 ? why | TC_SHADOWED : why;
 }
 
-tc_result ref_admit(ref_breaker *breaker, ref_settings settings, ref_call *call, bool stall_noticed)
+tc_result ref_admit(ref_breaker *breaker, ref_handle *handle, ref_call *call, bool unrefusable)
 {
-    tc_result result = ref_read_state(breaker, settings);
-    if (breaker->state == TC_CLOSED && stalls(breaker, settings, stall_noticed))
-        result = cool_down(breaker, settings, TC_REASON_STALL_THRESHOLD);
+    const double *value = handle->value;
+    tc_result result = ref_read_state(breaker, handle);
+    if (breaker->state == TC_CLOSED && value[TC_STALL_THRESHOLD] > 0 &&
+        count_stalled(breaker, value[TC_SLOW_CALL], false) >= value[TC_STALL_THRESHOLD])
+        result = cool_down(breaker, handle, TC_REASON_STALL_THRESHOLD);
 
-    ref_slot *slot = breaker->state == TC_HALF_OPEN ? offered_slot(breaker, settings) : NULL;
-    if (rejects_all(breaker->state) || (breaker->state == TC_HALF_OPEN && !slot))
-        return result | reject(breaker, settings, TC_REJECTED_OPEN);
+    bool closed = breaker->state == TC_CLOSED;
+    bool refusable = !unrefusable && breaker->state != TC_DISABLED;
+    ref_slot *slot =
+        refusable && breaker->state == TC_HALF_OPEN ? offered_slot(breaker, value) : NULL;
+    if (refusable && !closed && !slot)
+        return result | reject(breaker, value, TC_REJECTED_OPEN);
     if (slot)
         *slot = (ref_slot){0};
-    if (breaker->state != TC_DISABLED && settings[TC_MAX_CONCURRENT] > 0 &&
-        count_in_flight(breaker) >= settings[TC_MAX_CONCURRENT])
-        return result | reject(breaker, settings, TC_REJECTED_FULL);
+    if (refusable && value[TC_MAX_CONCURRENT] > 0 &&
+        count_in_flight(breaker) >= value[TC_MAX_CONCURRENT])
+        return result | reject(breaker, value, TC_REJECTED_FULL);
 
     *call = (ref_call){.running = true,
                        .probe = slot != NULL,
-                       .decides = breaker->state != TC_DISABLED,
-                       .settings = settings,
+                       .decides = closed || slot,
+                       .timed = value[TC_SLOW_CALL] > 0,
+                       .counted = counts_calls(value),
+                       .handle = handle,
                        .period = breaker->period,
                        .widenings = breaker->widenings,
                        .rejections = breaker->lifetime[TC_STAT_REJECTED],
                        .number = ++breaker->calls_made,
                        .started = breaker->now};
+    if (closed)
+        number_call(breaker, call);
     if (slot)
         *slot = (ref_slot){call->number, breaker->now, false};
     return slot ? result | TC_PROBE : result;
@@ -227,60 +281,95 @@ tc_result ref_admit(ref_breaker *breaker, ref_settings settings, ref_call *call,
 
 /* ---- Record ------------------------------------------------------------------------------- */
 
-void ref_answered(ref_breaker *breaker, ref_call *call)
+static void stop_timing(const ref_breaker *breaker, ref_call *call)
 {
-    call->slow = call->slow || overdue(breaker, call);
+    int64_t slow_call = micros(call->handle->value[TC_SLOW_CALL]);
+    call->slow |=
+        call->timed && !call->answered && slow_call && breaker->now - call->started > slow_call;
     call->answered = true;
 }
 
-static bool may_doubt(const ref_breaker *breaker)
+static void leave_slot(ref_breaker *breaker, const ref_call *call, bool reported)
 {
-    int out = 0;
-    for (const ref_call *call = breaker->calls; call < breaker->calls + REF_CALLS; call++)
-        out += call->running && call->period == breaker->period;
-    return out >= 8;
+    for (ref_slot *slot = breaker->slots; slot < breaker->slots + REF_PROBES; slot++) {
+        if (slot->call == call->number && !slot->reported)
+            *slot = (ref_slot){reported ? call->number : 0, slot->since, reported};
+    }
 }
 
-static tc_result apply_rules(ref_breaker *breaker, ref_settings settings, bool rate_doubted)
+static tc_result report_probe(ref_breaker *breaker, const ref_call *call, bool failed)
 {
-    tc_counts window = count_window(breaker);
-    bool ages = settings[TC_WINDOW] > 0 && settings[TC_MIN_CALLS] == 0 && breaker->window;
-    double run = ages ? fmin(breaker->streak, (double)window.failed) : breaker->streak;
-    if (settings[TC_FAILURE_THRESHOLD] > 0 && run >= settings[TC_FAILURE_THRESHOLD])
-        return cool_down(breaker, settings, TC_REASON_FAILURE_THRESHOLD);
-    if (settings[TC_FAILURE_COUNT] > 0 && (double)window.failed >= settings[TC_FAILURE_COUNT])
-        return cool_down(breaker, settings, TC_REASON_FAILURE_COUNT);
-    if ((double)window.calls < settings[TC_MIN_CALLS] &&
-        (breaker->window || (int)window.calls < window_size(breaker)))
+    if (call->period != breaker->period)
         return 0;
-    double failure_rate = settings[TC_FAILURE_RATE], slow_rate = settings[TC_SLOW_RATE];
-    if (failure_rate > 0 && share(window.failed, window.calls) >= failure_rate &&
-        !(rate_doubted && may_doubt(breaker)))
-        return cool_down(breaker, settings, TC_REASON_FAILURE_RATE);
-    if (slow_rate > 0 && share(window.slow, window.calls) >= slow_rate)
-        return cool_down(breaker, settings, TC_REASON_SLOW_RATE);
+    leave_slot(breaker, call, true);
+    breaker->probes_reported++;
+    breaker->probes_failed += failed || call->slow;
+    return ref_read_state(breaker, call->handle);
+}
+
+/* A probe is done with at its answer. */
+tc_result ref_answered(ref_breaker *breaker, ref_call *call)
+{
+    if (!call->running)
+        return 0;
+    stop_timing(breaker, call);
+    if (!call->probe)
+        return 0;
+    call->probe = call->decides = false;
+    return report_probe(breaker, call, false);
+}
+
+static tc_result apply_rules(ref_breaker *breaker, const ref_handle *handle)
+{
+    const double *value = handle->value;
+    tc_counts window = count_window(breaker, handle);
+    bool ages = value[TC_WINDOW] > 0 && value[TC_MIN_CALLS] == 0;
+    double run = ages ? fmin(breaker->streak, (double)window.failed) : breaker->streak;
+    if (value[TC_FAILURE_THRESHOLD] > 0 && run >= value[TC_FAILURE_THRESHOLD])
+        return cool_down(breaker, handle, TC_REASON_FAILURE_THRESHOLD);
+    if (value[TC_FAILURE_COUNT] > 0 && (double)window.failed >= value[TC_FAILURE_COUNT])
+        return cool_down(breaker, handle, TC_REASON_FAILURE_COUNT);
+    if ((double)window.calls < value[TC_MIN_CALLS])
+        return 0;
+    if (value[TC_FAILURE_RATE] > 0 &&
+        share(window.failed, window.calls) >= value[TC_FAILURE_RATE] &&
+        !puts_verdict_off(breaker, value))
+        return cool_down(breaker, handle, TC_REASON_FAILURE_RATE);
+    if (value[TC_SLOW_RATE] > 0 && share(window.slow, window.calls) >= value[TC_SLOW_RATE])
+        return cool_down(breaker, handle, TC_REASON_SLOW_RATE);
     return 0;
 }
 
-static tc_result decide(ref_breaker *breaker, const ref_call *call, bool failed, double delay,
-                        bool rate_doubted)
+/* A late call's delay only lengthens an opening, or brings it back. */
+static tc_result obey_delay(ref_breaker *breaker, const ref_call *call, double delay)
 {
-    if (call->probe) {
-        breaker->probes_reported++;
-        breaker->probes_failed += failed || call->slow;
-    } else {
-        REQUIRE(breaker->recorded < REF_HISTORY);
-        breaker->history[breaker->recorded++] = (ref_outcome){breaker->now, failed, call->slow};
-        breaker->window_used = true;
-        breaker->streak = failed && breaker->counts_streak ? breaker->streak + 1 : 0;
+    delay = fmin(delay, call->handle->value[TC_COOLDOWN_MAX]);
+    bool longer =
+        breaker->state == TC_OPEN && (double)(breaker->deadline - breaker->now) / 1e6 < delay;
+    if (call->period != breaker->period && breaker->state != TC_HALF_OPEN && !longer)
+        return 0;
+    breaker->reopenings += breaker->state == TC_HALF_OPEN;
+    return open_for(breaker, call->handle, TC_REASON_RETRY_AFTER, delay);
+}
+
+static tc_result decide(ref_breaker *breaker, const ref_call *call, bool failed, double delay)
+{
+    ref_youth *youth = &breaker->youth;
+    bool enters = !call->probe && call->period == breaker->period;
+    if (enters) {
+        review_youth(breaker, call->handle);
+        if (is_awaited(breaker, call)) {
+            youth->ended++;
+            youth->failed += failed;
+            youth->last_place = call->place > youth->last_place ? call->place : youth->last_place;
+        }
+        enter_windows(breaker, call, failed);
     }
-    if (delay > 0) {
-        breaker->reopenings += call->probe;
-        return open_for(breaker, TC_REASON_RETRY_AFTER,
-                        fmin(delay, call->settings[TC_COOLDOWN_MAX]));
-    }
-    return call->probe ? ref_read_state(breaker, call->settings)
-                       : apply_rules(breaker, call->settings, rate_doubted);
+    if (delay > 0)
+        return obey_delay(breaker, call, delay);
+    if (call->probe)
+        return report_probe(breaker, call, failed);
+    return enters ? apply_rules(breaker, call->handle) : 0;
 }
 
 static tc_outcome widen(ref_breaker *breaker, const ref_call *call)
@@ -294,69 +383,41 @@ static tc_outcome widen(ref_breaker *breaker, const ref_call *call)
     return TC_IGNORED;
 }
 
-tc_result ref_record(ref_breaker *breaker, ref_call *call, tc_outcome outcome, double delay,
-                     bool rate_doubted)
+tc_result ref_record(ref_breaker *breaker, ref_call *call, tc_outcome outcome, double delay)
 {
     if (!call->running)
         return 0;
-    ref_answered(breaker, call);
+    stop_timing(breaker, call);
     call->running = false;
     if (outcome == TC_NESTED)
         outcome = widen(breaker, call);
-    bool ignored = outcome == TC_IGNORED || (outcome == TC_CANCELLED && !call->slow);
-    for (ref_slot *slot = breaker->slots; slot < breaker->slots + REF_PROBES; slot++) {
-        if (slot->call == call->number)
-            *slot = ignored ? (ref_slot){0} : (ref_slot){call->number, slot->since, true};
-    }
-    if (ignored) {
+    if (outcome == TC_IGNORED || (outcome == TC_CANCELLED && !call->slow)) {
+        leave_slot(breaker, call, false);
+        breaker->youth.begun -= is_awaited(breaker, call);
         breaker->lifetime[TC_STAT_IGNORED]++;
         return 0;
     }
     bool failed = outcome != TC_SUCCESS;
     breaker->lifetime[failed ? TC_STAT_FAILURES : TC_STAT_SUCCESSES]++;
     breaker->lifetime[TC_STAT_SLOW] += call->slow;
-    tc_result result = failed ? TC_FAILED : TC_SUCCEEDED;
-    if (call->decides && call->period == breaker->period)
-        result |= decide(breaker, call, failed, delay, rate_doubted);
-    return result;
+    return (failed ? TC_FAILED : TC_SUCCEEDED) |
+           (call->decides ? decide(breaker, call, failed, delay) : 0);
 }
 
-/* ---- Statistics --------------------------------------------------------------------------- */
-
-void ref_stats(const ref_breaker *breaker, ref_settings settings, tc_stats *least, tc_stats *most)
+tc_stats ref_stats(const ref_breaker *breaker, const ref_handle *handle)
 {
     bool due = breaker->state == TC_OPEN && breaker->now >= breaker->deadline;
-    least->state = due ? TC_HALF_OPEN : breaker->state;
-    least->reason = due ? TC_REASON_COOLDOWN : breaker->reason;
-    double *value = least->value;
+    tc_stats stats = {.state = due ? TC_HALF_OPEN : breaker->state,
+                      .reason = due ? TC_REASON_COOLDOWN : breaker->reason};
+    double *value = stats.value, slow_call = handle->value[TC_SLOW_CALL];
     memcpy(value, breaker->lifetime, sizeof breaker->lifetime);
-    bool shown = breaker->state != TC_DISABLED && !breaker->window_unknown;
-    tc_counts window = shown ? count_window(breaker) : (tc_counts){0, 0, 0};
-    if (shown && breaker->window && (breaker->state == TC_OPEN || breaker->state == TC_HALF_OPEN))
-        window = breaker->opened_with;
+    tc_counts window = shown_window(breaker, handle);
     value[TC_STAT_CALLS_IN_WINDOW] = (double)window.calls;
     value[TC_STAT_FAILURE_RATE] = share(window.failed, window.calls);
     value[TC_STAT_SLOW_RATE] = share(window.slow, window.calls);
     value[TC_STAT_RETRY_AFTER] =
-        least->state == TC_OPEN ? (double)(breaker->deadline - breaker->now) / 1e6 : NAN;
-    value[TC_STAT_IN_FLIGHT] = tracks(settings) ? (double)count_in_flight(breaker) : NAN;
-    value[TC_STAT_STALLED] = settings[TC_SLOW_CALL] > 0 ? 0 : NAN;
-    for (tc_stat i = TC_STAT_SYNC_AGE; i < TC_STATS; i++)
-        value[i] = NAN;
-
-    *most = *least;
-    for (const ref_call *call = breaker->calls; call < breaker->calls + REF_CALLS; call++) {
-        value[TC_STAT_STALLED] += overdue_by_a_tick(breaker, call, 0);
-        most->value[TC_STAT_STALLED] +=
-            overdue(breaker, call) || (awaits_answer(call) && call->cut_short);
-    }
-    double spread = value[TC_STAT_RETRY_AFTER] * breaker->jitter;
-    if (spread > 0) {
-        value[TC_STAT_RETRY_AFTER] -= spread + 1e-6;
-        most->value[TC_STAT_RETRY_AFTER] += spread + 1e-6;
-    }
-    if (breaker->window_unknown && breaker->state != TC_DISABLED) {
-        most->value[TC_STAT_CALLS_IN_WINDOW] = REF_HISTORY;
-        most->value[TC_STAT_FAILURE_RATE] = most->value[TC_STAT_SLOW_RATE] = 1;
-    }
+        stats.state == TC_OPEN ? (double)(breaker->deadline - breaker->now) / 1e6 : NAN;
+    value[TC_STAT_IN_FLIGHT] = counts_calls(handle->value) ? (double)count_in_flight(breaker) : NAN;
+    value[TC_STAT_STALLED] = slow_call > 0 ? (double)count_stalled(breaker, slow_call, true) : NAN;
+    return stats;
 }

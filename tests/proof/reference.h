@@ -1,20 +1,25 @@
-/* A breaker as the manual describes it, for one thread: lists and loops, and none of the core's
- * code. It borrows only the public header's names. Times are microseconds. */
+/* A breaker with fixed rules, for one thread: lists and loops, and none of the core's code or
+ * answers. It borrows only the public header's names. Times are microseconds. */
 #ifndef TRIPCOIL_PROOF_REFERENCE_H
 #define TRIPCOIL_PROOF_REFERENCE_H
 
 #include "tripcoil.h"
 
-enum { REF_CALLS = 24, REF_PROBES = 64, REF_HISTORY = 1 << 16 };
+enum { REF_CALLS = 24, REF_PROBES = 64, REF_LENGTHS = 3, REF_HISTORY = 1 << 16 };
 
-/* A handle's finished settings, indexed by tc_setting. */
-typedef const double *ref_settings;
+/* All zeros but for `value` when it gets new settings. Any handles with slow_call have the same. */
+typedef struct {
+    double value[TC_SETTINGS]; /* the settings in force */
+    long trusts;               /* the period, plus one, whose window it has found grown up */
+    long recorded_in;          /* likewise, that of its last result */
+    int64_t recorded_at;
+} ref_handle;
 
 typedef struct {
-    bool running, probe, decides, answered, slow;
-    bool cut_short; /* its period ended within its first stall tick */
-    ref_settings settings;
+    bool running, probe, decides, timed, counted, answered, slow;
+    ref_handle *handle;
     long period, number;
+    int place;         /* among the calls of a young window, or 0 */
     int widenings;     /* the breaker's, when it was admitted */
     double rejections; /* likewise */
     int64_t started;
@@ -29,7 +34,14 @@ typedef struct {
 typedef struct {
     int64_t ended;
     bool failed, slow;
+    bool may_begin[REF_LENGTHS]; /* a time window of that length */
 } ref_outcome;
+
+typedef struct {
+    bool grown, doubted;
+    int begun, ended, failed, last_place;
+    int64_t doubted_since;
+} ref_youth;
 
 typedef struct {
     int64_t now;
@@ -39,42 +51,32 @@ typedef struct {
     int64_t deadline;
     double jitter; /* by which the core's deadline may differ from this one */
     int reopenings, streak;
-    bool counts_streak; /* from the first handle with a failure_threshold on */
 
     ref_slot slots[REF_PROBES];
     int probes_reported, probes_failed, widenings;
 
-    long calls_made;
+    long calls_made, verdicts_put_off;
     ref_call calls[REF_CALLS];
 
-    int window_calls; /* the window's shape: both are 0 until a handle gives one */
-    int64_t window;
-    tc_counts opened_with; /* the window, when it last left the closed state */
-    bool window_used;      /* a call has entered it, ever */
-    bool window_unknown;   /* it was reshaped while not closed, and shows nothing in particular */
+    ref_youth youth;
+    double lengths[REF_LENGTHS]; /* of the time windows that have had a result */
+    tc_counts handed_on;         /* the window that the maker of the last transition saw */
     double lifetime[TC_STAT_OPENED + 1];
     int recorded; /* in the last closed period */
     ref_outcome history[REF_HISTORY];
 } ref_breaker;
 
-/* Returns whether another shape was replaced. */
-bool ref_attach(ref_breaker *breaker, ref_settings settings);
+tc_result ref_admit(ref_breaker *breaker, ref_handle *handle, ref_call *call, bool unrefusable);
+tc_result ref_answered(ref_breaker *breaker, ref_call *call);
 
-/* A stall may be noticed up to a tick late. Within that tick, `stall_noticed` decides. */
-tc_result ref_admit(ref_breaker *breaker, ref_settings settings, ref_call *call,
-                    bool stall_noticed);
-void ref_answered(ref_breaker *breaker, ref_call *call);
+/* `delay` is the seconds that a failure's answer named, or 0. */
+tc_result ref_record(ref_breaker *breaker, ref_call *call, tc_outcome outcome, double delay);
 
-/* `delay` is the seconds that a failure's answer named, or 0. With 8 calls still out, a young
- * window may put failure_rate off; `rate_doubted` then decides. */
-tc_result ref_record(ref_breaker *breaker, ref_call *call, tc_outcome outcome, double delay,
-                     bool rate_doubted);
+tc_result ref_trip(ref_breaker *breaker, const ref_handle *handle, double seconds);
+tc_result ref_enter(ref_breaker *breaker, const ref_handle *by, tc_state state, tc_reason reason);
+tc_result ref_read_state(ref_breaker *breaker, const ref_handle *handle);
 
-tc_result ref_trip(ref_breaker *breaker, ref_settings settings, double seconds);
-tc_result ref_enter(ref_breaker *breaker, tc_state state, tc_reason reason);
-tc_result ref_read_state(ref_breaker *breaker, ref_settings settings);
-
-/* Each statistic lies from `least` to `most`, which differ only where the manual leaves room. */
-void ref_stats(const ref_breaker *breaker, ref_settings settings, tc_stats *least, tc_stats *most);
+/* Those up to TC_STAT_STALLED. */
+tc_stats ref_stats(const ref_breaker *breaker, const ref_handle *handle);
 
 #endif

@@ -3,7 +3,6 @@
 
 #include "require.h"
 
-#include <string.h>
 #include <unistd.h>
 
 static char path[] = "/tmp/tripcoil-proof-XXXXXX";
@@ -12,17 +11,11 @@ tc_settings settings_from(tc_scope scope, const double *values)
 {
     tc_settings settings;
     tc_error error;
-    bool accepted = true;
     tc_settings_init(&settings, scope);
-    for (tc_setting i = 0; i < TC_SETTINGS && accepted; i++) {
-        const char *name = tc_setting_name(i);
-        tc_value value = {i == TC_SHADOW || i == TC_ADAPTIVE ? TC_VALUE_BOOLEAN : TC_VALUE_NUMBER,
-                          values[i], NULL};
-        if (values[i] < 0)
-            value.type = TC_VALUE_OFF;
-        accepted = values[i] == 0 || tc_settings_set(&settings, name, strlen(name), value, &error);
+    for (tc_setting i = 0; i < TC_SETTINGS; i++) {
+        REQUIRE(values[i] == 0 || tc_settings_put(&settings, i, fmax(values[i], 0)));
     }
-    if (!accepted || !tc_settings_finish(&settings, &error)) {
+    if (!tc_settings_finish(&settings, &error)) {
         fprintf(stderr, "%s\n", error.message);
         abort();
     }
@@ -53,4 +46,17 @@ tc_store *scratch_store(unsigned capacity)
     tc_store *store = tc_store_open(path, TC_STORE_CREATE, &settings, NULL, &error);
     REQUIRE(store);
     return store;
+}
+
+/* The linker sends the core's calls here. These files need not outlast a power cut. */
+int __wrap_fsync(int fd)
+{
+    (void)fd;
+    return 0;
+}
+
+void __wrap_tc_os_flush(void *start, size_t size)
+{
+    (void)start;
+    (void)size;
 }

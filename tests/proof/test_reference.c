@@ -1,5 +1,4 @@
 /* Random settings and random steps, on the core and on the reference, which must agree. */
-#include "breaker/handle.h"
 #include "random.h"
 #include "reference.h"
 #include "require.h"
@@ -7,21 +6,25 @@
 
 #include <string.h>
 
-enum { HANDLES = 3, STEPS = 300, STORE_CAPACITY = 256, CASES_PER_STORE = 64, CALLS_MAX = 30000 };
+enum { HANDLES = 3, STEPS = 300, CASES_PER_STORE = 64, CALLS_MAX = 30000 };
 
 static ref_breaker reference;
 static tc_store *store, *store_of_case;
-static char name[16];
-static tc_breaker *handles[HANDLES];
-static tc_settings settings[HANDLES], newest;
+static tc_override row; /* has the breaker's name; its changes, if any, name every setting */
+static double slow_call, windows[REF_LENGTHS];
 static unsigned handle_count;
+static struct {
+    tc_breaker *core;
+    ref_handle twin;
+    tc_settings own;
+} handles[HANDLES];
 static struct {
     tc_permit permit;
     unsigned handle;
 } calls[REF_CALLS];
 
 /* So that the run can show that it reached every rule. */
-static unsigned long comparisons, transitions[TC_REASONS], bulkhead_rejections;
+static unsigned long comparisons, transitions[TC_REASONS], bulkhead_rejections, verdicts_put_off;
 
 /* ---- Settings ----------------------------------------------------------------------------- */
 
@@ -41,7 +44,7 @@ static unsigned some_window_size(void)
     if (one_in(150))
         return one_in(2) ? 10000 : between(1000, 10000);
     if (one_in(20))
-        return between(745, 775); /* where the window moves to the arena */
+        return between(230, 260); /* where a private breaker needs a larger ring */
     return between(1, one_in(3) ? 130 : 20);
 }
 
@@ -51,7 +54,7 @@ static void choose_rules(double *value)
     value[TC_FAILURE_RATE] = one_in(4) ? -1 : some_rate();
     value[TC_MAX_CONCURRENT] = one_in(3) ? between(1, 8) : 0;
     if (one_in(2)) {
-        value[TC_SLOW_CALL] = some_seconds();
+        value[TC_SLOW_CALL] = slow_call;
         value[TC_SLOW_RATE] = one_in(3) ? -1 : some_rate();
         unsigned most = value[TC_MAX_CONCURRENT] > 0 ? (unsigned)value[TC_MAX_CONCURRENT] : 6;
         value[TC_STALL_THRESHOLD] = one_in(2) ? between(1, most) : 0;
@@ -59,12 +62,12 @@ static void choose_rules(double *value)
     value[TC_FAILURE_COUNT] = one_in(4) ? between(1, 12) : 0;
     if (value[TC_FAILURE_RATE] < 0 && value[TC_SLOW_RATE] <= 0) {
         if (value[TC_FAILURE_THRESHOLD] + value[TC_FAILURE_COUNT] > 0 && one_in(2))
-            value[TC_WINDOW] = some_seconds();
+            value[TC_WINDOW] = windows[below(REF_LENGTHS)];
         return;
     }
     unsigned size = some_window_size();
     if (one_in(3))
-        value[TC_WINDOW] = some_seconds() * between(1, 4);
+        value[TC_WINDOW] = windows[below(REF_LENGTHS)];
     else
         value[TC_WINDOW_CALLS] = size;
     value[TC_FAILURE_COUNT] = fmin(value[TC_FAILURE_COUNT], size);
@@ -99,40 +102,44 @@ static double now(void)
     return (double)reference.now / 1e6;
 }
 
-static void compare_stat(const char *what, double found, double least, double most)
+static void compare(const char *what, double found, double expected, double leeway)
 {
-    if (isnan(least) ? isnan(found) : found >= least && found <= most)
+    if (isnan(expected) ? isnan(found) : fabs(found - expected) <= leeway)
         return;
-    fprintf(stderr, "at %.3f s, %s is %.9g; the reference has %.9g to %.9g\n", now(), what, found,
-            least, most);
+    fprintf(stderr, "at %.3f s, %s is %.12g; the reference has %.12g\n", now(), what, found,
+            expected);
     abort();
+}
+
+static void compare_delay(double found, const tc_stats *expected)
+{
+    double delay = expected->value[TC_STAT_RETRY_AFTER];
+    compare("retry_after", found, delay, reference.jitter ? delay * reference.jitter + 1e-6 : 0);
 }
 
 static void compare_stats(unsigned handle)
 {
-    tc_stats found, least, most;
-    tc_read_stats(handles[handle], &found, now());
-    ref_stats(&reference, settings[handle].value, &least, &most);
-    compare_stat("state", found.state, least.state, least.state);
-    compare_stat("reason", found.reason, least.reason, least.reason);
-    for (tc_stat i = 0; i <= TC_STAT_SYNC_AGE; i++)
-        compare_stat(tc_stat_name(i), found.value[i], least.value[i], most.value[i]);
+    tc_stats found, expected = ref_stats(&reference, &handles[handle].twin);
+    tc_read_stats(handles[handle].core, &found, now());
+    compare("state", found.state, expected.state, 0);
+    compare("reason", found.reason, expected.reason, 0);
+    compare_delay(found.value[TC_STAT_RETRY_AFTER], &expected);
+    for (tc_stat i = 0; i <= TC_STAT_STALLED; i++) {
+        if (i != TC_STAT_RETRY_AFTER)
+            compare(tc_stat_name(i), found.value[i], expected.value[i], 0);
+    }
 }
 
 static void compare_results(tc_result found, tc_result expected)
 {
-    if (found != expected) {
-        fprintf(stderr, "at %.3f s, the result is %#x; the reference has %#x\n", now(), found,
-                expected);
-        abort();
-    }
+    compare("the result", found, expected, 0);
     comparisons++;
     transitions[tc_new_reason(found)] += !!(found & TC_CHANGED);
     bulkhead_rejections += !!(found & TC_REJECTED_FULL);
     /* Jitter is not seeded, so once it is checked, both are given one deadline. */
     if (reference.jitter > 0) {
         compare_stats(0);
-        REQUIRE(tc_trip(handles[0], 1, now()) == ref_trip(&reference, settings[0].value, 1));
+        REQUIRE(tc_trip(handles[0].core, 1, now()) == ref_trip(&reference, &handles[0].twin, 1));
     }
 }
 
@@ -140,14 +147,11 @@ static void compare_results(tc_result found, tc_result expected)
 
 static void record(unsigned call, tc_outcome outcome, double delay)
 {
-    tc_breaker *breaker = handles[calls[call].handle];
+    tc_breaker *breaker = handles[calls[call].handle].core;
     tc_permit *permit = &calls[call].permit;
-    /* The reference has no young window, which may put a verdict off: this ends its youth. */
-    atomic_fetch_or(&breaker->extra->young_calls, UINT64_C(0xffff) << 32);
-    tc_result found = delay != 0 ? tc_record_retry_after(breaker, permit, delay, now())
-                                 : tc_record(breaker, permit, outcome, now());
-    bool doubted = tc_new_reason(found) != TC_REASON_FAILURE_RATE;
-    compare_results(found, ref_record(&reference, &reference.calls[call], outcome, delay, doubted));
+    compare_results(delay != 0 ? tc_record_retry_after(breaker, permit, delay, now())
+                               : tc_record(breaker, permit, outcome, now()),
+                    ref_record(&reference, &reference.calls[call], outcome, delay));
 }
 
 static void record_anything(unsigned call)
@@ -165,16 +169,15 @@ static void admit(unsigned call, unsigned handle)
     tc_permit *permit = &calls[call].permit;
     memset(permit, 0xa5, sizeof *permit);
     calls[call].handle = handle;
-    tc_result found = tc_admit(handles[handle], permit, now());
-    bool stalled = tc_new_reason(found) == TC_REASON_STALL_THRESHOLD;
-    tc_result expected =
-        ref_admit(&reference, settings[handle].value, &reference.calls[call], stalled);
+    bool unrefusable = one_in(40);
+    ref_handle *twin = &handles[handle].twin;
+    tc_result expected = ref_admit(&reference, twin, &reference.calls[call], unrefusable);
+    tc_result found =
+        tc_admit(handles[handle].core, permit, unrefusable ? TC_UNREFUSABLE : 0, 0, now());
     if (found == expected && (found & TC_REJECTED)) {
-        tc_stats least, most;
-        ref_stats(&reference, settings[handle].value, &least, &most);
-        compare_stat("a rejection's reason", permit->reason, least.reason, least.reason);
-        compare_stat("a rejection's delay", permit->retry_after < 0 ? NAN : permit->retry_after,
-                     least.value[TC_STAT_RETRY_AFTER], most.value[TC_STAT_RETRY_AFTER]);
+        tc_stats stats = ref_stats(&reference, twin);
+        compare("a rejection's reason", permit->reason, stats.reason, 0);
+        compare_delay(permit->retry_after < 0 ? NAN : permit->retry_after, &stats);
     }
     compare_results(found, expected);
 }
@@ -217,129 +220,145 @@ static void run_traffic(unsigned call, const double *value)
     }
 }
 
-static void control_by_hand(unsigned handle)
+static void control_by_hand(tc_breaker *breaker, const ref_handle *twin)
 {
-    tc_breaker *breaker = handles[handle];
     double seconds = one_in(2) ? -1 : one_in(5) ? 0 : some_seconds();
     bool manual = reference.state == TC_FORCED_OPEN || reference.state == TC_DISABLED;
     if (one_in(manual ? 2 : 4))
-        compare_results(tc_reset(breaker), ref_enter(&reference, TC_CLOSED, TC_REASON_RESET));
+        compare_results(tc_reset(breaker), ref_enter(&reference, twin, TC_CLOSED, TC_REASON_RESET));
     else if (one_in(6))
         compare_results(tc_force_open(breaker),
-                        ref_enter(&reference, TC_FORCED_OPEN, TC_REASON_FORCE_OPEN));
+                        ref_enter(&reference, twin, TC_FORCED_OPEN, TC_REASON_FORCE_OPEN));
     else if (one_in(5))
-        compare_results(tc_disable(breaker), ref_enter(&reference, TC_DISABLED, TC_REASON_DISABLE));
+        compare_results(tc_disable(breaker),
+                        ref_enter(&reference, twin, TC_DISABLED, TC_REASON_DISABLE));
     else
-        compare_results(tc_trip(breaker, seconds, now()),
-                        ref_trip(&reference, settings[handle].value, seconds));
+        compare_results(tc_trip(breaker, seconds, now()), ref_trip(&reference, twin, seconds));
 }
 
-static void open_handle(unsigned handle, bool first)
+/* Gives each twin the settings that should be in force, which the core must have found too. */
+static void follow_settings(void)
 {
-    tc_error error;
-    bool by_name = !first && one_in(4);
-    if (first || (!by_name && one_in(3)))
-        newest = some_settings();
-    settings[handle] = newest;
-    handles[handle] = by_name ? tc_store_get(store_of_case, name, strlen(name), &error)
-                              : tc_breaker_new(name, strlen(name), &newest, store_of_case, &error);
-    REQUIRE(handles[handle]);
-    if (by_name) { /* Its settings may be those of another handle, and it reshapes nothing. */
-        settings[handle] = *tc_breaker_settings(handles[handle]);
-        REQUIRE(!tc_breaker_reshaped(handles[handle]));
-        return;
+    for (unsigned i = 0; i < handle_count && handles[i].core; i++) {
+        tc_settings found, *expected = row.changes.given ? &row.changes : &handles[i].own;
+        ref_handle fresh = {0};
+        bool changed = false;
+        tc_settings_in_force(handles[i].core, &found);
+        for (tc_setting each = 0; each < TC_BREAKER_SETTINGS; each++) {
+            REQUIRE(found.value[each] == expected->value[each]);
+            fresh.value[each] = expected->value[each];
+            changed |= fresh.value[each] != handles[i].twin.value[each];
+        }
+        if (changed)
+            handles[i].twin = fresh;
     }
-    REQUIRE(tc_settings_equal(tc_breaker_settings(handles[handle]), &newest));
-    REQUIRE(tc_breaker_reshaped(handles[handle]) == ref_attach(&reference, newest.value));
 }
 
-/* Its permits are dropped unrecorded, as when a worker exits. */
 static void close_handle(unsigned handle)
 {
     for (unsigned i = 0; i < REF_CALLS; i++) {
-        if (calls[i].handle == handle) {
-            calls[i].permit.flags = 0;
-            reference.calls[i].running = false;
-        }
+        if (calls[i].handle == handle)
+            record(i, TC_IGNORED, 0);
     }
-    tc_breaker_release(handles[handle]);
+    tc_breaker_release(handles[handle].core);
+    memset(&handles[handle], 0, sizeof *handles);
 }
 
-/* The reference's calls point to their handle's settings, and so meet the change too. */
-static void configure(unsigned handle)
+static void open_handle(unsigned handle)
 {
-    static const tc_setting live[] = {TC_FAILURE_THRESHOLD, TC_FAILURE_COUNT,  TC_FAILURE_RATE,
-                                      TC_SLOW_RATE,         TC_MAX_CONCURRENT, TC_COOLDOWN};
-    tc_setting setting = live[below(COUNT_OF(live))];
-    tc_settings changes = {.given = UINT64_C(1) << setting, .scope = TC_FOR_BREAKER};
     tc_error error;
-    bool is_rate = setting == TC_FAILURE_RATE || setting == TC_SLOW_RATE;
-    changes.value[setting] = is_rate ? some_rate() : between(1, 8);
-    if (settings[handle].value[setting] != 0)
-        tc_breaker_configure(handles[handle], &changes, &error);
-    tc_settings_in_force(handles[handle], &settings[handle]);
+    handles[handle].own = handle && !one_in(3) ? handles[0].own : some_settings();
+    handles[handle].core =
+        tc_breaker_new(row.name, row.length, &handles[handle].own, store_of_case, &error);
+    REQUIRE(handles[handle].core);
+    follow_settings();
+}
+
+/* Calls in flight go on under the new settings. */
+static void change_settings(unsigned handle)
+{
+    tc_error error;
+    tc_settings changes = some_settings();
+    changes.given = (UINT64_C(1) << TC_BREAKER_SETTINGS) - 1;
+    if (store_of_case && one_in(3)) {
+        close_handle(handle);
+        open_handle(handle);
+    } else if (store_of_case && one_in(2)) {
+        changes.given = row.changes.given && !one_in(3) ? 0 : changes.given;
+        row.changes = changes;
+        REQUIRE(tc_store_override(store, &row, UINT64_MAX, &error));
+    } else if (store_of_case || changes.value[TC_WINDOW_CALLS] < 230) {
+        /* A private breaker has not kept the calls for a much larger window. */
+        handles[handle].own = changes;
+        REQUIRE(tc_breaker_configure(handles[handle].core, &changes, &error));
+    }
+    follow_settings();
 }
 
 static void step(unsigned permits, unsigned meddling)
 {
     unsigned handle = below(handle_count), call = below(permits), what = below(100);
-    tc_breaker *owner = handles[calls[call].handle];
-    ref_call *twin = &reference.calls[call];
+    tc_breaker *breaker = handles[handle].core;
+    ref_handle *twin = &handles[handle].twin;
+    tc_permit *permit = &calls[call].permit;
+    ref_call *its = &reference.calls[call];
     tc_state state;
-    if (what < 30) {
+    if (what < 27) {
         admit(call, handle);
+    } else if (what < 29) {
+        for (; call < permits; call++)
+            admit(call, below(handle_count));
     } else if (what < 50) {
         record_anything(call);
     } else if (what < 70) {
-        wait_a_while(settings[handle].value);
+        wait_a_while(twin->value);
     } else if (what < 85) {
-        run_traffic(call, settings[handle].value);
+        run_traffic(call, twin->value);
+    } else if (what < 89) {
+        compare_results(tc_answered(handles[calls[call].handle].core, permit, now()),
+                        ref_answered(&reference, its));
     } else if (what < 90) {
-        tc_answered(owner, &calls[call].permit, now());
-        ref_answered(&reference, twin);
+        tc_open_ended(permit);
+        its->answered = true;
     } else if (what < 94) {
-        tc_result found = tc_read_state(handles[handle], &state, now());
-        compare_results(found, ref_read_state(&reference, settings[handle].value));
+        compare_results(tc_read_state(breaker, &state, now()), ref_read_state(&reference, twin));
         REQUIRE(state == reference.state);
     } else if (what < 94 + meddling) {
-        control_by_hand(handle);
-    } else if (what == 99 && !store_of_case) {
-        configure(handle);
+        control_by_hand(breaker, twin);
     } else if (what == 99) {
-        close_handle(handle);
-        open_handle(handle, false);
+        change_settings(handle);
     }
-    REQUIRE(tc_rides(handles[handle], handles[calls[call].handle], &calls[call].permit) ==
-            (twin->running && twin->probe && twin->period == reference.period));
+    REQUIRE(tc_rides(handles[handle].core, handles[0].core, permit) ==
+            (its->running && its->probe && its->period == reference.period));
     compare_stats(below(handle_count));
-}
-
-static tc_store *store_with_room(void)
-{
-    if (!store || tc_store_count(store) == CASES_PER_STORE) {
-        tc_store_release(store);
-        store = scratch_store(STORE_CAPACITY);
-    }
-    snprintf(name, sizeof name, "case %u", tc_store_count(store));
-    return store;
 }
 
 static void run_case(void)
 {
+    static unsigned cases;
+    if (cases % CASES_PER_STORE == 0) {
+        tc_store_release(store);
+        store = scratch_store(CASES_PER_STORE);
+    }
     memset(&reference, 0, offsetof(ref_breaker, history));
     memset(calls, 0, sizeof calls);
-    strcpy(name, "private");
-    store_of_case = one_in(2) ? store_with_room() : NULL;
+    row = (tc_override){0};
+    row.length = (size_t)snprintf(row.name, sizeof row.name, "case %u", cases++);
+    store_of_case = one_in(2) ? store : NULL;
     handle_count = store_of_case ? between(1, HANDLES) : 1;
+    slow_call = some_seconds();
+    for (int i = 0; i < REF_LENGTHS; i++)
+        windows[i] = round(some_seconds() * between(1, 4) * 1000) / 1000;
     /* Only a private breaker can have a user's clock, which may begin anywhere. */
     wait_for(one_in(2) ? 0 : store_of_case ? below(10000000) : one_in(2) ? -20 : 1.8e9);
     for (unsigned i = 0; i < handle_count; i++)
-        open_handle(i, i == 0);
+        open_handle(i);
     unsigned permits = between(1, REF_CALLS), meddling = below(6);
     for (int i = 0; i < STEPS; i++)
         step(permits, meddling);
-    for (unsigned i = 0; i < handle_count; i++)
+    for (unsigned i = handle_count; i-- > 0;)
         close_handle(i);
+    verdicts_put_off += reference.verdicts_put_off;
 }
 
 int main(int argc, char **argv)
@@ -349,10 +368,11 @@ int main(int argc, char **argv)
     for (tc_reason reason = TC_REASON_RECOVERED; reason < TC_REASONS; reason++) {
         bool modelled = (reason < TC_REASON_REMOVED || reason == TC_REASON_FAILURE_COUNT) &&
                         reason != TC_REASON_OUTLIER && !strstr(tc_reason_name(reason), "fleet");
-        REQUIRE(cases < 500 || !modelled || (transitions[reason] && bulkhead_rejections));
+        REQUIRE(cases < 500 || !modelled || transitions[reason]);
         total += transitions[reason];
     }
-    printf("%s: %lu cases agree, in %lu results and %lu transitions\n", argv[0], cases, comparisons,
-           total);
+    REQUIRE(cases < 500 || (bulkhead_rejections && verdicts_put_off));
+    printf("%s: %lu cases agree, in %lu results, %lu transitions and %lu verdicts put off\n",
+           argv[0], cases, comparisons, total, verdicts_put_off);
     return 0;
 }
