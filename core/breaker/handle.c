@@ -31,15 +31,20 @@ typedef struct {
     tc_word ring[SMALL_RING];
 } own_state;
 
-/* An earlier warning that has not been taken stands. */
+/* An earlier warning that has not been taken follows it, if there is room. */
 static void warn(tc_breaker *breaker, const char *what, const tc_error *cause)
 {
+    static const char also[] = "; it also ";
+    char *earlier = atomic_exchange(&breaker->warning, NULL);
     size_t size = strlen(what) + strlen(cause->message) + 1;
-    char *text = malloc(size), *none = NULL;
+    size_t more = earlier ? strlen(also) + strlen(earlier) : 0;
+    more = size + more <= sizeof cause->message ? more : 0;
+    char *text = malloc(size + more);
     if (text)
-        snprintf(text, size, "%s%s", what, cause->message);
-    if (text && !atomic_compare_exchange_strong(&breaker->warning, &none, text))
-        free(text);
+        snprintf(text, size + more, "%s%s%s%s", what, cause->message, more ? also : "",
+                 more ? earlier : "");
+    free(earlier);
+    atomic_store(&breaker->warning, text);
 }
 
 bool tc_breaker_warning(tc_breaker *breaker, tc_error *warning)
@@ -155,6 +160,24 @@ static void begin_on_state(const tc_breaker *breaker, tc_circuit *circuit)
         tc_history_start(circuit, TC_NOW);
 }
 
+/* A breaker that joins its store late keeps its place in its pool. It also stays open or disabled,
+ * unless the others are in a state of their own. */
+static void carry_into_store(const tc_circuit *own, tc_circuit *joined)
+{
+    uint64_t role = atomic_load(&own->shared->role), control = atomic_load(&own->shared->control);
+    uint64_t found = atomic_load(&joined->shared->control);
+    tc_reason reason = tc_control_reason(control);
+    tc_result unannounced = 0;
+    if (role)
+        atomic_store(&joined->shared->role, role);
+    if (tc_control_manual(control) && !tc_control_manual(found))
+        tc_control_begin(joined, found, reason, TC_NOW, &unannounced);
+    else if (tc_reason_state(tc_control_due(control, TC_NOW)) == TC_OPEN &&
+             tc_control_closed(found))
+        tc_control_hold(joined, found, reason, tc_control_retry_after(control, TC_NOW), TC_NOW,
+                        &unannounced);
+}
+
 static bool same_place(const tc_circuit *a, const tc_circuit *b)
 {
     return a->shared == b->shared && a->ring == b->ring && a->timed == b->timed;
@@ -229,6 +252,8 @@ static bool resolve(tc_breaker *breaker, const tc_own *own, bool keeps_overrides
     if (new != old) {
         if (new->shared != old->shared)
             begin_on_state(breaker, new);
+        if (new->store && !old->store)
+            carry_into_store(old, new);
         /* If it was used before, the calls that it knew of have ended under another. */
         new->hints.settled = TC_UNSETTLED;
         new->hints.uncounted = 0;

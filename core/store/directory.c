@@ -192,8 +192,9 @@ static loss loss_of(const tc_store *store, uint32_t slot)
                                            [TC_OPEN] = COOLDOWN,
                                            [TC_FORCED_OPEN] = TOO_MUCH,
                                            [TC_DISABLED] = TOO_MUCH};
-    if (!is_listed(store, slot))
-        return NOTHING;
+    char name[TC_NAME_MAX];
+    if (!tc_directory_name(store, slot, name))
+        return NOTHING; /* removed or damaged */
     return kind_of(store, slot) == TC_KIND_PLAIN ? TOO_MUCH
                                                  : losses[tc_reason_state(reason_of(store, slot))];
 }

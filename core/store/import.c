@@ -90,7 +90,7 @@ static uint64_t mix_in(uint64_t sum, const uint64_t *words, size_t count)
 /* ---- One breaker -------------------------------------------------------------------------- */
 
 /* Every value was saved, and not which had been named. Those are taken as named without which the
- * breaker would be another. */
+ * breaker would be another. `adaptive` is tried last, so that it alone names the old defaults. */
 static bool read_settings(const old_slot *slot, const old_extra *extra, unsigned copy,
                           tc_settings *settings)
 {
@@ -110,7 +110,7 @@ static bool read_settings(const old_slot *slot, const old_extra *extra, unsigned
     tc_settings_resolve(settings, &all, &none, NULL, &unreported);
     for (int i = OLD_SETTINGS - 1; i >= 0; i--) {
         tc_settings fewer = *settings;
-        fewer.given &= ~(UINT64_C(1) << i);
+        fewer.given &= ~(UINT64_C(1) << (TC_ADAPTIVE + i) % OLD_SETTINGS);
         if (tc_settings_finish(&fewer, &unreported) && tc_settings_equal(&fewer, settings))
             *settings = fewer;
     }
@@ -124,6 +124,7 @@ static void import_window(const old_file *old, const old_slot *slot, tc_shared *
     size_t count = OLD_SMALL_RING;
     if (slot->shape > OLD_SHAPE_TIMED) {
         cells->timed.timelines[0].length = slot->shape - OLD_SHAPE_TIMED;
+        cells->timed.timelines[0].last_use = 1;
         copy_words(cells->timed.timelines[0].buckets, slot->window, OLD_SMALL_RING);
         count = 0;
     } else if (slot->shape > OLD_SMALL_WINDOW) {
@@ -212,6 +213,7 @@ static void import_breaker(tc_store *store, const old_file *old, uint32_t index)
                               ? ((const old_slot *)part_of(old, SLOTS))[index]
                               : ((const old_slot *)part_of(old, SPARES))[index - old->capacity];
     if (slot.length == 0 || slot.length > TC_NAME_MAX ||
+        slot.hash != tc_name_hash(store, slot.name, slot.length) ||
         tc_control_reason(slot.control) == TC_REASON_REMOVED)
         return;
     bool like_a_member = slot.name[slot.length - 1] == ']' && memchr(slot.name, '[', slot.length);
@@ -287,8 +289,10 @@ static bool import_overrides(const old_file *old, const old_header *header, tc_d
     return true;
 }
 
-static bool import_host_list(const old_file *old, const old_host_list *list, tc_document *document,
-                             tc_error *error)
+/* Lists were never dropped, so there may be more than fit, of pools that are long gone. The newest
+ * come first. */
+static bool import_host_list(const tc_store *store, const old_file *old, const old_host_list *list,
+                             tc_document *document, tc_error *error)
 {
     enum { SIZE, CHECKSUM, BYTES };
     uint32_t buffer = (uint32_t)list->buffers[list->head & 1], units = UINT32_C(1) << buffer % 32;
@@ -304,8 +308,11 @@ static bool import_host_list(const old_file *old, const old_host_list *list, tc_
         memcpy(bytes + at, &(uint32_t){(uint32_t)words[BYTES + at / 4]}, 4);
     for (size_t at = 0; at < size; at++)
         sum = tc_mix(sum ^ bytes[at]) + 1;
+    size_t before = document->size;
     bool done = (uint32_t)sum != (uint32_t)words[CHECKSUM] ||
                 tc_document_put(document, (tc_item){&list->hash, bytes, 8, size}, error);
+    if (!tc_document_fits(store, TC_HOST_LISTS, document))
+        document->size = before;
     free(bytes);
     return done;
 }
@@ -319,13 +326,10 @@ static bool import_documents(tc_store *store, const old_file *old, const old_hea
     for (uint32_t steps = 0; done && unit && steps < old->units; steps++) {
         old_host_list list;
         memcpy(&list, unit, sizeof list);
-        done = import_host_list(old, &list, &documents[TC_HOST_LISTS], error);
+        done = import_host_list(store, old, &list, &documents[TC_HOST_LISTS], error);
         unit = units_at(old, list.next, 1);
     }
     for (tc_document_kind kind = 0; kind < TC_DOCUMENTS; kind++) {
-        done = done && (tc_document_fits(store, kind, &documents[kind]) ||
-                        tc_fail(error, TC_ERROR_FORMAT, "store %s has damaged lists of hosts",
-                                store->quoted_path));
         if (done)
             tc_document_write(store, kind, &documents[kind]);
         free(documents[kind].bytes);
@@ -345,12 +349,13 @@ bool tc_import_read(tc_store *store, unsigned format, uint64_t size, tc_error *e
         return tc_store_fail(store, "mapped", error);
     old.base = base;
     const old_header header = *(const old_header *)base;
+    /* First, since an old worker may soon reuse the copies that this header names. */
+    bool done = format == 1 || import_documents(store, &old, &header, error);
     store->header->uses = header.uses;
     store->header->down_orders = header.down_orders;
     for (uint32_t index = 0; index < header.slots_used && index < old.slots; index++)
         import_breaker(store, &old, index);
     import_causes(store, &old);
-    bool done = format == 1 || import_documents(store, &old, &header, error);
     tc_os_unmap(base, expected);
     return done;
 }
@@ -390,8 +395,8 @@ bool tc_import_replace(tc_store *store, const char *path, tc_access access, unsi
                 (tc_import_read(store, format, size, error) &&
                  (tc_os_replace(path, &store->file, store->header, store->size) ||
                   tc_store_fail(store,
-                                "brought up from an earlier format, which needs a new file in its "
-                                "folder",
+                                "brought up from an earlier format, which takes a new file in its "
+                                "folder, with the same group, in its place",
                                 error)));
     tc_os_life_lock_drop(&turn);
     return done;

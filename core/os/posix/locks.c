@@ -39,8 +39,11 @@ bool tc_os_life_lock_take(tc_os_life_lock *lock, const tc_file *file, uint64_t b
         return false;
     }
     struct flock wanted = range(byte, 1);
-    return lock_privately(lock, file, wanted, true) || lock_privately(lock, file, wanted, false) ||
-           fcntl((int)file->handle, F_SETLK, &wanted) == 0;
+    if (lock_privately(lock, file, wanted, true))
+        return true;
+    /* If another has the byte, no weaker lock will do: several who waited could then all get it. */
+    return errno != EAGAIN && (lock_privately(lock, file, wanted, false) ||
+                               fcntl((int)file->handle, F_SETLK, &wanted) == 0);
 }
 
 void tc_os_life_lock_drop(const tc_os_life_lock *lock)
