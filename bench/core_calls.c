@@ -47,7 +47,7 @@ static double run_calls(const bench *self)
     double began = nanoseconds();
     for (int i = 0; i < CALLS; i++) {
         tc_permit permit;
-        seen |= tc_admit(self->breaker, &permit, TC_NOW);
+        seen |= tc_admit(self->breaker, &permit, 0, 0, TC_NOW);
         tc_record(self->breaker, &permit, self->outcomes[i % PATTERN], TC_NOW);
     }
     snprintf(error.message, sizeof error.message, "%s opened", self->name);
@@ -65,7 +65,7 @@ static double run_lookups(const bench *self)
 {
     char names[100][16];
     for (unsigned i = 0; i < 100; i++)
-        name_of(names[i], i * (tc_store_count(self->store) / 100));
+        name_of(names[i], i * (tc_store_capacity(self->store) / 100));
     double began = nanoseconds();
     for (int i = 0; i < LOOKUPS; i++) {
         tc_breaker *found = tc_store_get(self->store, names[i % 100], strlen(names[0]), &error);

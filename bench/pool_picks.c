@@ -66,10 +66,7 @@ static double time_picks(tc_pool *pool, bool keyed, int picks)
     for (int i = 0; i < picks; i++) {
         size_t host;
         tc_permit permit;
-        if (keyed)
-            tc_pool_pick_by_key(pool, (const char *)&i, sizeof i, NULL, &host, &permit, TC_NOW);
-        else
-            tc_pool_pick(pool, NULL, &host, &permit, TC_NOW);
+        tc_pool_pick(pool, keyed ? (const char *)&i : NULL, sizeof i, NULL, &host, &permit, TC_NOW);
         tc_record(tc_pool_breaker(pool, host), &permit, TC_SUCCESS, TC_NOW);
     }
     return (nanoseconds() - began) / picks;

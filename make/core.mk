@@ -8,22 +8,28 @@ core_cc_asan := clang -O1 -fsanitize=address,undefined,float-cast-overflow -fno-
 core_cc_tsan := clang -O1 -fsanitize=thread
 core_cc_coverage := gcc -O0 --coverage -fprofile-update=atomic
 
+OLD_STORES := build/core/version-1.store build/core/version-2.store
+
+$(OLD_STORES): build/core/%: tests/core/%.gz
+	@mkdir -p $(@D)
+	@gzip -dc $< >$@
+
 define core_variant
 build/core/$1/%.o: %.c $(CORE_HEADERS) $(wildcard tests/core/*.h) | system-packages
 	@mkdir -p $$(@D)
 	@$(core_cc_$1) $(CORE_CFLAGS) -c $$< -o $$@
 
 $(CORE_TESTS:%=build/core/$1/%): build/core/$1/%: build/core/$1/tests/core/%.o \
-		build/core/$1/tests/core/support.o $(CORE_SOURCES:%.c=build/core/$1/%.o)
+		build/core/$1/tests/core/support.o $(CORE_SOURCES:%.c=build/core/$1/%.o) | $(OLD_STORES)
 	@$(core_cc_$1) -pthread $$^ -lcmocka -lm $$(core_link_$$*) -o $$@
 endef
 $(foreach variant,plain asan tsan coverage,$(eval $(call core_variant,$(variant))))
 
 core_link_test_faults := $(patsubst %,-Xlinker --wrap=%,calloc fchmod fchown fsync \
-	getentropy link fstat64 fallocate64 pread64 pwrite64 mmap64 fcntl64 open64 read write flock)
+	getentropy link fstat64 fallocate64 pread64 mmap64 fcntl64 open64 read write flock)
 
-core_link_test_upgrade := $(patsubst %,-Xlinker --wrap=%,tc_os_exclude_others tc_os_resize \
-	tc_os_reserve tc_list_push tc_os_write_start tc_os_time fsync)
+core_link_test_import := $(patsubst %,-Xlinker --wrap=%,write fsync rename)
+core_link_test_lock := -Xlinker --wrap=tc_os_sleep -Xlinker --wrap=tc_os_flush
 
 run_each = set -e; for program in $1; do echo $$program; $$program; done
 
@@ -33,9 +39,10 @@ test-core: $(CORE_TESTS:%=build/core/plain/%)
 	@$(call run_each,$^)
 
 # The long forms of the tests that kill busy processes: 1,000 rounds each, and 1,000,000 keys.
-test-kills: build/core/plain/test_processes build/core/plain/test_reclaim
+test-kills: build/core/plain/test_processes build/core/plain/test_reclaim build/core/plain/test_lock
 	KILLS=500 build/core/plain/test_processes
 	KILLS=1000 KEYS=1000000 build/core/plain/test_reclaim
+	KILLS=1000 build/core/plain/test_lock
 
 sanitize-core: $(CORE_TESTS:%=build/core/asan/%) build/core/tsan/test_threads \
 		build/core/tsan/test_spread

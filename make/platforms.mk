@@ -42,9 +42,9 @@ test_cc_windows := $(MINGW) -static
 $(PLATFORMS)/windows/core/tests/%.o: shims := -w -Itests/platforms/windows -include posix.h
 test_libraries_windows := -ladvapi32 -lbcrypt
 
-# test_faults wraps glibc's own functions. The others are about forks, modes and leases.
+# test_faults wraps glibc's own functions. The others are about forks and modes.
 left_out_musl := test_faults
-left_out_windows := test_faults test_processes test_shared_hosts test_storefile test_upgrade
+left_out_windows := test_faults test_lock test_processes test_shared_hosts test_storefile
 core_tests = $(patsubst %,$(PLATFORMS)/$1/core/%.exe,$(filter-out $(left_out_$1),$(CORE_TESTS)))
 core_objects = $(patsubst %.c,$(PLATFORMS)/$1/core/%.o,$(call core_sources,$1))
 
@@ -59,8 +59,9 @@ $(PLATFORMS)/$1/core/cmocka.o: $(CMOCKA)/.ready | $(TOOLS)/.ready target-package
 	@$(test_cc_$1) -O0 $(CMOCKA_FLAGS) -I$(CMOCKA)/include -c $(CMOCKA)/src/cmocka.c -o $$@
 
 $(call core_tests,$1): $(PLATFORMS)/$1/core/%.exe: $(PLATFORMS)/$1/core/tests/core/%.o \
-		$(PLATFORMS)/$1/core/tests/core/support.o $(PLATFORMS)/$1/core/cmocka.o $(call core_objects,$1)
-	@$(test_cc_$1) -pthread -s $$^ -lm $(test_libraries_$1) $$(core_link_$$*) -o $$@
+		$(PLATFORMS)/$1/core/tests/core/support.o $(PLATFORMS)/$1/core/cmocka.o $(call core_objects,$1) \
+		| $(OLD_STORES)
+	@$(test_cc_$1) -pthread -s $$^ -lm $(test_libraries_$1) $(if $(filter-out windows,$1),$$(core_link_$$*)) -o $$@
 endef
 $(foreach system,arm64 musl windows,$(eval $(call foreign_core,$(system))))
 

@@ -77,7 +77,6 @@ WRAP(int, link, -1, (const char *a, const char *b), (a, b))
 WRAP(int, fstat64, -1, (int a, void *b), (a, b))
 WRAP(int, fallocate64, -1, (int a, int b, off_t c, off_t d), (a, b, c, d))
 WRAP(ssize_t, pread64, -1, (int a, void *b, size_t c, off_t d), (a, b, c, d))
-WRAP(ssize_t, pwrite64, -1, (int a, const void *b, size_t c, off_t d), (a, b, c, d))
 WRAP(void *, mmap64, MAP_FAILED, (void *a, size_t b, int c, int d, int e, off_t f),
      (a, b, c, d, e, f))
 WRAP_BY_NAME(int, open64, (const char *a, int b, mode_t c), (a, b, c))
@@ -90,7 +89,7 @@ int __real_fcntl64(int fd, int command, void *lock);
 int __wrap_fcntl64(int fd, int command, void *lock)
 {
     errno = ENOLCK;
-    return locks_fail ? -1 : __real_fcntl64(fd, command, lock);
+    return locks_fail || fails_by_name("fcntl64") ? -1 : __real_fcntl64(fd, command, lock);
 }
 
 static bool use_everything(void)
@@ -100,17 +99,25 @@ static bool use_everything(void)
     tc_settings small, settings;
     snprintf(group, sizeof group, "%u", getegid());
     assert_true(parse_settings(&small, TC_FOR_STORE, "capacity=1"));
-    assert_true(parse_settings(&settings, TC_FOR_POOL, ""));
+    assert_true(parse_settings(&settings, TC_FOR_POOL, "window=9 window_calls=off"));
     tc_store *store = tc_store_open(path_of("store"), TC_STORE_CREATE, &small, group, &error);
     tc_breaker *hosts[2] = {NULL, NULL};
     locks_fail = true; /* A failure in taking the lock is no error, and has its own test. */
     hosts[0] = store ? tc_breaker_new("a", 1, &settings, store, &error) : NULL;
     locks_fail = false;
     hosts[1] = hosts[0] ? tc_breaker_new("b", 1, &settings, NULL, &error) : NULL;
-    tc_pool *pool = hosts[1] ? tc_pool_new(hosts, 2, &settings, &error) : NULL;
+    tc_pool *pool =
+        hosts[1] ? pool_of_letters(&(tc_parent){"p", 1, &settings, NULL}, NULL, "a", 1) : NULL;
     tc_scrapes scrapes = {0};
     char *text = pool ? tc_metrics_text(&scrapes, hosts, NULL, 2, &length, &error) : NULL;
-    bool done = text != NULL;
+    tc_name *names = text ? tc_store_names(store, &length, &error) : NULL;
+    tc_name *unshared = names ? tc_store_unshared(store, &length, &error) : NULL;
+    tc_settings of_keys = settings_for(TC_FOR_GROUP, "");
+    tc_group *keys = unshared ? tc_group_new(&of_keys, &error) : NULL;
+    bool done = keys != NULL;
+    tc_group_free(keys);
+    free(unshared);
+    free(names);
     calls_before_closing = calls_made;
     free(text);
     tc_scrapes_clear(&scrapes);
@@ -154,19 +161,18 @@ TEST(admit_and_record_allocate_nothing)
     assert_int_equal(calls_made, 0);
 }
 
-TEST(a_file_that_cannot_be_locked_refuses_a_bulkhead_but_still_probes)
+TEST(in_a_file_that_cannot_be_locked_a_breaker_protects_its_own_process_and_says_why)
 {
     tc_store *store = open_store("store", TC_STORE_CREATE, "");
     locks_fail = true;
-    tc_breaker *plain = breaker_in(store, "api", "");
-    tc_settings settings;
-    assert_true(parse_settings(&settings, TC_FOR_BREAKER, "max_concurrent=1"));
-    assert_null(tc_breaker_new("api", 3, &settings, store, &error));
+    tc_breaker *breaker = breaker_in(store, "api", "max_concurrent=1");
+    assert_true(tc_breaker_warning(breaker, &error));
     assert_message("cannot be locked");
-    tc_trip(plain, 0, now);
-    admitted(plain);
-    assert_int_equal(try_call(plain), TC_REJECTED_OPEN);
-    locks_fail = false;
+    admitted(breaker);
+    assert_int_equal(try_call(breaker), TC_REJECTED_FULL);
+    assert_false(override_in(store, "api", "cooldown=5"));
+    assert_int_equal(error.number, ENOLCK);
+    assert_true(tc_anyone_alive(store)); /* when in doubt */
 }
 
 static void fail_call(int number)
@@ -180,75 +186,47 @@ static tc_store *create_store(void)
     return open_store("store", TC_STORE_CREATE, "capacity=4");
 }
 
-static tc_settings change_of(tc_setting setting, double value)
-{
-    tc_settings changes;
-    tc_settings_init(&changes, TC_FOR_BREAKER);
-    changes.given = UINT64_C(1) << setting;
-    changes.value[setting] = value;
-    return changes;
-}
-
-static double in_force(const tc_breaker *breaker, tc_setting setting)
-{
-    tc_settings settings;
-    tc_settings_in_force(breaker, &settings);
-    return settings.value[setting];
-}
-
 TEST(a_change_without_memory_leaves_the_settings_as_they_were)
 {
-    tc_settings changes = change_of(TC_WINDOW_CALLS, 5000);
-    for (int round = 0; round < 4; round++) {
+    tc_settings changes = changes_from("window_calls=5000");
+    for (int round = 0; round < 6; round++) {
         bool (*change)(tc_breaker *, const tc_settings *, tc_error *) =
-            round < 2 ? tc_breaker_configure : tc_fleet_override;
-        tc_breaker *breaker = breaker_with("");
-        fail_call(1 + round % 2);
+            round < 3 ? tc_breaker_configure : tc_fleet_override;
+        tc_breaker *breaker = breaker_with(FIXED);
+        fail_call(1 + round % 3);
         assert_false(change(breaker, &changes, &error));
         assert_int_equal(error.kind, TC_ERROR_MEMORY);
-        assert_near(in_force(breaker, TC_WINDOW_CALLS), 100);
+        assert_near(setting_of(breaker, TC_WINDOW_CALLS), 100);
         assert_true(change(breaker, &changes, &error));
-        assert_near(in_force(breaker, TC_WINDOW_CALLS), 5000);
+        assert_near(setting_of(breaker, TC_WINDOW_CALLS), 5000);
     }
 }
 
-TEST(overrides_are_neither_set_nor_listed_without_memory)
+TEST(overrides_are_set_listed_and_applied_whole_or_not_at_all_without_memory)
 {
-    size_t count = 1;
+    size_t count = 0;
     tc_store *store = create_store();
-    tc_breaker *breaker = breaker_in(store, "api", "");
-    tc_override row = {"api", 3, false, change_of(TC_COOLDOWN, 5)};
-    fail_call(1);
-    assert_false(tc_store_override(store, &row, 0, &error));
-    assert_int_equal(error.kind, TC_ERROR_MEMORY);
-    assert_near(in_force(breaker, TC_COOLDOWN), 30);
-    assert_true(tc_store_override(store, &row, 0, &error));
-    fail_call(1);
-    assert_null(tc_store_overrides(store, &count, &error));
-    assert_int_equal(count, 0);
-    assert_near(in_force(breaker, TC_COOLDOWN), 5);
-}
-
-TEST(a_file_that_cannot_be_locked_refuses_overrides)
-{
-    tc_store *store = create_store();
-    locks_fail = true;
-    tc_breaker *breaker = breaker_in(store, "api", "");
-    tc_override row = {"api", 3, false, change_of(TC_COOLDOWN, 5)};
-    assert_false(tc_store_override(store, &row, 0, &error));
-    assert_message("cannot be locked");
-    assert_int_equal(error.number, ENOLCK);
-    assert_near(in_force(breaker, TC_COOLDOWN), 30);
-    assert_true(tc_anyone_alive(store)); /* when in doubt */
+    tc_breaker *breaker = breaker_in(store, "api", FIXED);
+    assert_true(override_in(store, "api", "cooldown=4"));
+    for (int call = 1; fail_call(call), !override_in(store, "api", "cooldown=5"); call++) {
+        assert_int_equal(error.kind, TC_ERROR_MEMORY);
+        assert_near(setting_of(breaker, TC_COOLDOWN), 4);
+    }
+    for (int call = 1; call <= 2; call++) {
+        fail_call(call);
+        assert_null(tc_store_overrides(store, &count, &error));
+        fail_call(call);
+        assert_near(setting_of(breaker, TC_COOLDOWN), 4);
+    }
+    assert_near(setting_of(breaker, TC_COOLDOWN), 5);
 }
 
 TEST(a_shared_list_of_hosts_outlasts_each_failed_call)
 {
     static const tc_host hosts[] = {{"a", 1, 1, false, 0}, {"b", 1, 2, false, 0}};
-    tc_settings settings;
-    assert_true(parse_settings(&settings, TC_FOR_POOL, "store=path share_hosts=true"));
+    tc_settings settings = settings_for(TC_FOR_POOL, "store=path share_hosts=true");
     tc_parent parent = {"pool", 4, &settings, create_store()};
-    breaker_in(parent.store, "api", ""); /* takes the lock */
+    breaker_in(parent.store, "api", FIXED); /* takes the lock */
     tc_pool *first = tc_pool_of_hosts(&parent, NULL, hosts, 1, &error), *pools[3] = {NULL};
     assert_non_null(first);
     /* One worker sets the hosts, one starts and adopts them, and one follows. */
@@ -304,7 +282,7 @@ TEST(a_racer_that_makes_the_file_first_is_no_error)
 TEST(a_file_with_holes_opens_where_they_cannot_be_filled)
 {
     tc_store *store = create_store();
-    assert_true(tc_os_resize(&store->file, store->size + (1 << 24)));
+    assert_true(truncate(path_of("store"), (off_t)store->size + (1 << 24)) == 0);
     fail_named("fallocate64", EOPNOTSUPP, 1);
     assert_true(tc_os_reserve(&store->file));
     fail_named("fallocate64", ENOSPC, 1);
@@ -312,16 +290,6 @@ TEST(a_file_with_holes_opens_where_they_cannot_be_filled)
     fail_named("fstat64", EIO, 1);
     assert_false(tc_os_reserve(&store->file));
     assert_int_equal(errno, EIO);
-}
-
-TEST(a_preamble_is_not_written_unless_the_rest_was_flushed)
-{
-    tc_store *store = create_store();
-    for (int call = 1; call <= 2; call++) {
-        fail_call(call);
-        assert_false(tc_os_write_start(&store->file, "x", 1));
-        assert_memory_equal(store->header->preamble.magic, "tripcoil", 8);
-    }
 }
 
 TEST(a_store_works_on_a_system_that_does_not_tell_its_boot)
@@ -350,6 +318,15 @@ TEST(a_worker_that_may_not_reopen_the_file_still_shows_that_it_lives)
         assert_true(tc_os_life_locked(&store->file, byte, 1));
         tc_os_life_lock_drop(&lock);
     }
+}
+
+TEST(a_lock_that_was_refused_is_not_taken_in_a_form_that_two_can_have)
+{
+    tc_os_life_lock lock;
+    tc_store *store = create_store();
+    fail_named("fcntl64", EAGAIN, 1);
+    assert_false(tc_os_life_lock_take(&lock, &store->file, 7));
+    assert_int_equal(errno, EAGAIN);
 }
 
 TEST(a_descriptor_that_now_belongs_to_another_file_is_not_trusted)
@@ -400,20 +377,19 @@ TEST(a_path_without_a_folder_is_in_the_working_one)
     tc_store_release(store);
 }
 
-TEST(a_file_of_format_1_is_not_opened_without_memory_for_the_parts_that_it_lacks)
+TEST(an_import_that_meets_a_failed_call_leaks_nothing_and_can_be_repeated)
 {
-    tc_store *store = tc_store_open(path_of("store"), TC_STORE_CREATE, NULL, NULL, &error);
-    store->header->preamble.version = 1;
-    tc_store_release(store);
+    unpack_old_store(2);
     int descriptor = lowest_free_descriptor(), call = 0;
-    for (store = NULL; !store;) {
+    tc_store *store = NULL;
+    while (!store) {
         assert_in_range(++call, 1, 100);
         assert_int_equal(lowest_free_descriptor(), descriptor);
         fail_call(call);
-        store = tc_store_open(path_of("store"), TC_STORE_VIEW, NULL, NULL, &error);
+        store = tc_store_open(path_of("store"), TC_STORE_CREATE, NULL, NULL, &error);
     }
-    assert_true(call > 5);
-    assert_int_equal(store->format, 1);
+    fail_call(0);
+    assert_int_equal(names_in(store), 8);
     tc_store_release(store);
 }
 
@@ -433,69 +409,7 @@ TEST(a_creator_does_not_wait_for_good_for_one_that_is_stopped)
     assert_int_equal(tc_store_capacity(create_store()), 4);
 }
 
-TEST(a_file_is_not_taken_to_be_unshared_when_the_system_cannot_tell)
-{
-    tc_store *store = create_store();
-    locks_fail = true;
-    assert_false(tc_os_exclude_others(&store->file));
-    assert_int_equal(errno, ENOLCK);
-}
-
-static tc_store *inherited_store;
-static tc_breaker *inherited[2];
-
-/* Leaves by exit, so that its branches are counted. */
-static bool check_inherited_holds(void)
-{
-    size_t length;
-    const char *name = tc_breaker_name(inherited[1], &length);
-    bool own_row = inherited_store->row && *inherited_store->row == tc_ticket(inherited_store);
-    tc_breaker *found = tc_store_get(inherited_store, name, length, &error);
-    bool sound = own_row && found && (inherited_store->row[1] & 1) &&
-                 state_of(inherited[0]) == TC_FORCED_OPEN;
-    tc_breaker_release(found);
-    exit(!sound);
-}
-
-TEST(a_child_takes_its_own_holds_and_a_new_slot_for_one_that_was_reclaimed)
-{
-    open_store("unused", TC_STORE_CREATE, "capacity=1");
-    inherited_store = create_store();
-    inherited[0] = breaker_in(inherited_store, "kept", "");
-    inherited[1] = breaker_in(inherited_store, "lost", "");
-    keep(tc_store_get(inherited_store, "kept", 4, &error));
-    tc_force_open(inherited[0]);
-    inherited_store->entries[1].use &= ~(uint64_t)TC_NAMED;
-    fflush(NULL);
-    join(spawn(check_inherited_holds));
-}
-
 int main(void)
 {
-    const struct CMUnitTest tests[] = {
-        CASE(each_failed_call_becomes_an_error_and_leaks_nothing),
-        CASE(admit_and_record_allocate_nothing),
-        CASE(a_file_that_cannot_be_locked_refuses_a_bulkhead_but_still_probes),
-        CASE(a_change_without_memory_leaves_the_settings_as_they_were),
-        CASE(overrides_are_neither_set_nor_listed_without_memory),
-        CASE(a_file_that_cannot_be_locked_refuses_overrides),
-        CASE(a_shared_list_of_hosts_outlasts_each_failed_call),
-        CASE(a_full_disk_leaves_no_file_and_an_interrupted_write_is_repeated),
-        CASE(a_store_is_made_whether_or_not_its_folder_can_be_locked),
-        CASE(a_racer_that_makes_the_file_first_is_no_error),
-        CASE(a_file_with_holes_opens_where_they_cannot_be_filled),
-        CASE(a_preamble_is_not_written_unless_the_rest_was_flushed),
-        CASE(a_store_works_on_a_system_that_does_not_tell_its_boot),
-        CASE(a_worker_that_may_not_reopen_the_file_still_shows_that_it_lives),
-        CASE(a_descriptor_that_now_belongs_to_another_file_is_not_trusted),
-        CASE(opening_waits_while_another_process_has_the_file_to_itself),
-        CASE(a_store_never_takes_the_place_of_a_closed_standard_stream),
-        CASE(a_path_without_a_folder_is_in_the_working_one),
-        CASE(a_file_of_format_1_is_not_opened_without_memory_for_the_parts_that_it_lacks),
-        CASE(no_file_is_made_for_a_group_that_it_cannot_be_given_to),
-        CASE(a_creator_does_not_wait_for_good_for_one_that_is_stopped),
-        CASE(a_file_is_not_taken_to_be_unshared_when_the_system_cannot_tell),
-        CASE(a_child_takes_its_own_holds_and_a_new_slot_for_one_that_was_reclaimed),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_every_test();
 }

@@ -1,9 +1,7 @@
 /* Stalls and the bulkhead, in one process. */
-#define _GNU_SOURCE
 #include "support.h"
 
 #include <string.h>
-#include <unistd.h>
 
 static int left_hanging(const char *settings)
 {
@@ -11,7 +9,7 @@ static int left_hanging(const char *settings)
     tc_breaker *breaker = breaker_with(settings);
     int hanging = 0;
     for (int i = 0; i < 3000; i++)
-        hanging += !tc_refused(tc_admit(breaker, &permits[i], now + i / 200.0));
+        hanging += !tc_refused(tc_admit(breaker, &permits[i], 0, 0, now + i / 200.0));
     return hanging;
 }
 
@@ -65,28 +63,27 @@ TEST(calls_hung_since_an_earlier_period_do_not_reopen_it)
     assert_true(try_call(breaker) & TC_CHANGED);
 }
 
-TEST(handles_share_one_bulkhead_and_a_dropped_one_frees_its_places)
+TEST(handles_share_one_bulkhead_and_the_last_to_go_frees_its_places)
 {
     tc_store *store = open_store("store", TC_STORE_CREATE, "");
-    tc_breaker *kept = breaker_in(store, "api", "max_concurrent=2");
-    tc_breaker *dropped = tc_store_get(store, "api", 3, &error);
-    tc_permit mine = admitted(kept);
-    admitted(dropped);
-    assert_int_equal(try_call(kept), TC_REJECTED_FULL);
-    assert_near(stat_of(kept, TC_STAT_IN_FLIGHT), 2);
-    tc_breaker_release(tc_breaker_retain(dropped));
-    assert_int_equal(try_call(dropped), TC_REJECTED_FULL);
-    tc_breaker_release(dropped);
-    assert_int_equal(try_call(kept), 0);
-    tc_record(kept, &mine, TC_SUCCESS, now);
-    assert_near(stat_of(kept, TC_STAT_IN_FLIGHT), 0);
+    tc_settings settings = settings_for(TC_FOR_BREAKER, "max_concurrent=2");
+    tc_breaker *first = tc_breaker_new("api", 3, &settings, store, &error);
+    tc_breaker *second = tc_store_get(store, "api", 3, &error);
+    admitted(first);
+    admitted(second);
+    tc_breaker_release(tc_breaker_retain(first));
+    tc_breaker_release(second);
+    assert_int_equal(try_call(first), TC_REJECTED_FULL);
+    assert_near(stat_of(first, TC_STAT_IN_FLIGHT), 2);
+    tc_breaker_release(first);
+    assert_near(stat_of(watcher_of(store, "api"), TC_STAT_IN_FLIGHT), 0);
 }
 
 TEST(handles_share_stalls_each_by_its_own_slow_call)
 {
     tc_store *store = open_store("store", TC_STORE_CREATE, "");
     tc_breaker *watcher = breaker_in(store, "api", "slow_call=1 stall_threshold=2");
-    admitted(breaker_in(store, "api", "max_concurrent=9"));
+    admitted(breaker_in(store, "api", FIXED "max_concurrent=9"));
     admitted(breaker_in(store, "api", "slow_call=3"));
     admitted(watcher);
     now += 2;
@@ -98,60 +95,73 @@ TEST(handles_share_stalls_each_by_its_own_slow_call)
 TEST(a_breaker_that_does_not_count_them_reports_no_calls_in_flight)
 {
     tc_stats stats;
-    tc_read_stats(breaker_with(""), &stats, now);
+    tc_read_stats(breaker_with(FIXED), &stats, now);
     assert_string_equal(tc_stat_name(TC_STAT_IN_FLIGHT), "in_flight");
     assert_int_equal(tc_stat_get(&stats, TC_STAT_IN_FLIGHT).type, TC_VALUE_OFF);
     assert_int_equal(tc_stat_get(&stats, TC_STAT_FAILURES).type, TC_VALUE_INTEGER);
 }
 
-TEST(without_room_for_a_lane_a_new_name_is_refused_and_a_known_one_warns_once)
+TEST(a_call_that_is_meant_to_wait_is_never_slow_or_stalled_but_keeps_its_place)
 {
-    tc_store *store = open_store("store", TC_STORE_CREATE, "capacity=2");
-    tc_breaker *first = breaker_in(store, "api", "max_concurrent=1");
-    tc_breaker *attached = keep(tc_store_get(store, "api", 3, &error));
-    for (int i = 1; i < 512; i++)
-        breaker_in(store, "api", "max_concurrent=1");
-    assert_null(tc_breaker_new("new", 3, tc_breaker_settings(first), store, &error));
-    assert_int_equal(error.kind, TC_ERROR_FULL);
-    assert_message("calls in flight");
-    breaker_in(store, "api", "window_calls=5000"); /* Lanes leave room for this one. */
-    assert_null(tc_breaker_new("new", 3, tc_breaker_settings(breaker_with("window_calls=5000")),
-                               store, &error));
-    assert_message("window");
-
-    assert_int_equal(try_call(attached), TC_UNTRACKED);
-    for (int i = 0; i < 10; i++)
-        assert_int_equal(try_call(attached), 0);
-    admitted(first);
-    assert_int_equal(try_call(attached), TC_REJECTED_FULL);
+    tc_breaker *breaker = breaker_with("slow_call=1 stall_threshold=1 max_concurrent=2");
+    tc_permit poll = admitted(breaker);
+    tc_open_ended(&poll);
+    tc_open_ended(&poll);
+    now += 60;
+    assert_int_equal(try_call(breaker), 0);
+    assert_near(stat_of(breaker, TC_STAT_STALLED), 0);
+    assert_near(stat_of(breaker, TC_STAT_IN_FLIGHT), 1);
+    assert_int_equal(tc_record(breaker, &poll, TC_FAILURE, now), TC_FAILED);
+    assert_near(stat_of(breaker, TC_STAT_SLOW) + stat_of(breaker, TC_STAT_IN_FLIGHT), 0);
+    assert_true(isnan(stat_of(breaker, TC_STAT_LATENCY_P50)));
 }
 
-TEST(a_reload_with_no_room_for_lanes_starts_and_takes_over_the_old_ones)
+TEST(long_polls_teach_the_default_rule_no_time_and_are_never_late)
 {
-    tc_store *store = open_store("store", TC_STORE_CREATE, "capacity=2");
-    const tc_settings *settings = tc_breaker_settings(breaker_with("max_concurrent=1"));
-    tc_breaker *old = tc_breaker_new("api", 3, settings, store, &error);
-    for (int i = 1; i < 512; i++)
-        breaker_in(store, "other", "max_concurrent=1");
-    tc_breaker *reloaded = breaker_in(store, "api", "max_concurrent=1");
-    assert_int_equal(try_call(reloaded), TC_UNTRACKED);
-    tc_breaker_release(old);
-    usleep(51000); /* Searches for a lane are spaced out, by 50 ms at most. */
-    admitted(reloaded);
-    assert_int_equal(try_call(reloaded), TC_REJECTED_FULL);
+    tc_breaker *breaker = breaker_with("");
+    for (int i = 0; i < 500; i++) {
+        tc_permit permit = admitted(breaker);
+        tc_record(breaker, &permit, TC_SUCCESS, now += 0.05);
+    }
+    tc_permit polls[200];
+    for (int i = 0; i < 200; i++) {
+        polls[i] = admitted(breaker);
+        tc_open_ended(&polls[i]);
+        now += 0.05;
+    }
+    for (int i = 0; i < 200; i++)
+        tc_record(breaker, &polls[i], i % 2 ? TC_SUCCESS : TC_CANCELLED, now += 0.05);
+    assert_near(stat_of(breaker, TC_STAT_FAILURES), 0);
+    assert_true(fabs(stat_of(breaker, TC_STAT_USUAL_LATENCY) - 0.05) < 0.005);
+}
+
+TEST(a_call_that_must_run_passes_a_full_bulkhead_and_takes_a_place)
+{
+    tc_breaker *breaker = breaker_with("max_concurrent=1");
+    tc_permit first = admitted(breaker), second;
+    assert_int_equal(tc_admit(breaker, &second, TC_UNREFUSABLE, 0, now), 0);
+    tc_record(breaker, &first, TC_SUCCESS, now);
+    assert_int_equal(try_call(breaker), TC_REJECTED_FULL);
+    tc_record(breaker, &second, TC_SUCCESS, now);
+    assert_int_equal(try_call(breaker), 0);
+}
+
+TEST(calls_beyond_what_a_cell_counts_as_waiting_leave_nothing_behind)
+{
+    enum { CALLS = 70000 };
+    static tc_permit permits[CALLS];
+    tc_breaker *breaker = breaker_with("slow_call=1 slow_rate=off");
+    for (int i = 0; i < CALLS; i++)
+        permits[i] = admitted(breaker);
+    now += 2;
+    assert_near(stat_of(breaker, TC_STAT_IN_FLIGHT), CALLS);
+    assert_in_range(stat_of(breaker, TC_STAT_STALLED), 65535, CALLS);
+    for (int i = 0; i < CALLS; i++)
+        tc_record(breaker, &permits[i], TC_SUCCESS, now);
+    assert_near(stat_of(breaker, TC_STAT_IN_FLIGHT) + stat_of(breaker, TC_STAT_STALLED), 0);
 }
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {
-        CASE(a_hang_at_200_calls_a_second_leaves_at_most_240_hanging),
-        CASE(stalled_calls_stay_counted_until_they_end),
-        CASE(calls_hung_since_an_earlier_period_do_not_reopen_it),
-        CASE(handles_share_one_bulkhead_and_a_dropped_one_frees_its_places),
-        CASE(handles_share_stalls_each_by_its_own_slow_call),
-        CASE(a_breaker_that_does_not_count_them_reports_no_calls_in_flight),
-        CASE(without_room_for_a_lane_a_new_name_is_refused_and_a_known_one_warns_once),
-        CASE(a_reload_with_no_room_for_lanes_starts_and_takes_over_the_old_ones),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_every_test();
 }

@@ -64,7 +64,7 @@ static int let_through(int first, int keys)
     for (int i = 0; i < 2000; i++) {
         tc_permit permit;
         tc_breaker *member = get(first + i % keys);
-        count += !(tc_admit(member, &permit, now) & TC_REJECTED);
+        count += !(tc_admit(member, &permit, 0, 0, now) & TC_REJECTED);
         tc_record(member, &permit, TC_FAILURE, now);
     }
     return count;
@@ -72,7 +72,7 @@ static int let_through(int first, int keys)
 
 TEST(the_longest_idle_goes_first)
 {
-    make_group("max_size=100");
+    make_group(FIXED "max_size=100");
     pass(0, 100);
     pass(0, 10);
     pass(100, 190);
@@ -83,7 +83,7 @@ TEST(the_longest_idle_goes_first)
 
 TEST(a_tripped_member_is_spared_until_a_cooldown_after_its_own)
 {
-    make_group("max_size=100");
+    make_group(FIXED "max_size=100");
     trip(0, 30, 1000);
     trip(30, 90, -1);
     now += 59;
@@ -97,7 +97,7 @@ TEST(a_tripped_member_is_spared_until_a_cooldown_after_its_own)
 
 TEST(a_half_open_member_is_spared_for_a_cooldown_after_its_last_use)
 {
-    make_group("max_size=4");
+    make_group(FIXED "max_size=4");
     trip(0, 2, 0);
     assert_int_equal(state_of(members[0]), TC_HALF_OPEN);
     assert_int_equal(state_of(members[1]), TC_HALF_OPEN);
@@ -133,7 +133,7 @@ TEST(failing_keys_get_up_to_half_of_a_group_of_open_ones)
 
 TEST(a_state_set_by_hand_goes_last_and_is_not_spared_once_reset)
 {
-    make_group("max_size=3");
+    make_group(FIXED "max_size=3");
     tc_force_open(get(0));
     tc_disable(get(1));
     trip(10, 20, -1);
@@ -151,13 +151,5 @@ TEST(a_state_set_by_hand_goes_last_and_is_not_spared_once_reset)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {
-        CASE(the_longest_idle_goes_first),
-        CASE(a_tripped_member_is_spared_until_a_cooldown_after_its_own),
-        CASE(a_half_open_member_is_spared_for_a_cooldown_after_its_last_use),
-        CASE(failing_keys_open_in_a_group_of_lapsed_ones),
-        CASE(failing_keys_get_up_to_half_of_a_group_of_open_ones),
-        CASE(a_state_set_by_hand_goes_last_and_is_not_spared_once_reset),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_every_test();
 }

@@ -1,5 +1,6 @@
 /* Causes, the age of a state, and the history. */
-#include "breaker/records/history.h"
+#include "breaker/handle.h"
+#include "circuit/history.h"
 #include "store/causes.h"
 
 #include "support.h"
@@ -8,11 +9,6 @@
 #include <string.h>
 
 static tc_history history;
-
-static void read_history(const tc_breaker *breaker)
-{
-    assert_true(tc_read_history(breaker, &history, &error));
-}
 
 static void fail_with(tc_breaker *breaker, const char *cause)
 {
@@ -63,7 +59,7 @@ TEST(an_outage_is_told_in_order_with_its_causes_and_window)
                                           {"probe_failed", "Timeout"},
                                           {"cooldown", ""},
                                           {"recovered", ""}};
-    read_history(breaker);
+    tc_read_history(breaker, &history);
     assert_int_equal(history.count, 5);
     for (size_t i = 0; i < history.count; i++) {
         assert_string_equal(history.entries[i].reason, told[i][0]);
@@ -91,7 +87,7 @@ TEST(failed_probes_never_push_out_the_start_of_the_last_two_outages)
         fail_with(breaker, causes[i]);
         fail_probes(breaker, 20000); /* enough for the orders to wrap */
     }
-    read_history(breaker);
+    tc_read_history(breaker, &history);
     assert_int_equal(history.count, 2 + 16);
     for (size_t i = 0; i < 2; i++) {
         assert_int_equal(history.entries[i].old, TC_CLOSED);
@@ -114,7 +110,7 @@ TEST(a_time_window_stays_as_it_opened_until_the_breaker_closes)
         calls(breaker, 1, i < 19 ? TC_FAILURE : TC_SUCCESS);
     }
     assert_near(stat_of(breaker, TC_STAT_CALLS_IN_WINDOW), 0);
-    read_history(breaker);
+    tc_read_history(breaker, &history);
     for (size_t i = 0; i < history.count; i++)
         assert_near(history.entries[i].failure_rate, 0.75);
 }
@@ -131,11 +127,11 @@ TEST(an_opening_that_no_failure_led_to_blames_none)
     assert_int_equal(reason_of(breaker), TC_REASON_PROBE_FAILED);
     assert_string_equal(state_cause(breaker), "");
     tc_reset(breaker);
-    tc_fleet_order(breaker, TC_ORDER_OPEN, 5, now);
+    tc_fleet_order(breaker, TC_ORDER_OPEN, 5, 0, now);
     assert_string_equal(state_cause(breaker), "");
     tc_reset(breaker);
     fail_with(breaker, "new");
-    tc_fleet_order(breaker, TC_ORDER_OPEN, 5, now);
+    tc_fleet_order(breaker, TC_ORDER_OPEN, 5, 0, now);
     assert_string_equal(state_cause(breaker), "new");
 }
 
@@ -145,7 +141,7 @@ TEST(a_large_window_is_rounded_but_keeps_its_rate)
     calls(breaker, 75001, TC_SUCCESS);
     calls(breaker, 25000, TC_FAILURE);
     tc_trip(breaker, 1, now);
-    read_history(breaker);
+    tc_read_history(breaker, &history);
     assert_int_equal(history.entries[0].calls, 100000);
     assert_near(history.entries[0].failure_rate, 0.25);
 }
@@ -153,14 +149,16 @@ TEST(a_large_window_is_rounded_but_keeps_its_rate)
 TEST(changes_of_settings_push_out_no_transition_and_a_long_one_is_split)
 {
     static const char text[] = "failure_threshold=2 cooldown=5 cooldown_factor=2 probe_timeout=100";
-    tc_breaker *breaker = breaker_with("");
+    tc_breaker *breaker = breaker_with(FIXED);
     for (int i = 0; i < 40; i++) {
         tc_force_open(breaker);
         tc_reset(breaker);
     }
-    for (int i = 0; i < 40; i++)
-        tc_history_note(breaker, i < 39 ? TC_ENTRY_UNSET : TC_ENTRY_SET, text, strlen(text));
-    read_history(breaker);
+    for (int i = 0; i < 41; i++) {
+        tc_settings changes = changes_from(i % 2 ? "" : text);
+        assert_true(tc_fleet_override(breaker, &changes, &error));
+    }
+    tc_read_history(breaker, &history);
     assert_int_equal(history.count, 16 + 5);
     assert_string_equal(history.entries[15].reason, "reset");
     assert_string_equal(history.entries[18].reason, "unset");
@@ -172,7 +170,7 @@ TEST(changes_of_settings_push_out_no_transition_and_a_long_one_is_split)
 
 TEST(a_cause_is_escaped_and_cut_between_characters)
 {
-    tc_breaker *breaker = breaker_with("");
+    tc_breaker *breaker = breaker_with(FIXED);
     fail_with(breaker, "a\x1b[2J\n\xff");
     assert_string_equal(last_error(breaker), "a\\x1b[2J\\n\\xff");
     char text[301] = "";
@@ -188,7 +186,7 @@ TEST(a_cause_is_escaped_and_cut_between_characters)
 TEST(endless_causes_lose_old_texts_but_never_show_a_wrong_one)
 {
     tc_store *store = open_store("store", TC_STORE_CREATE, "capacity=4");
-    tc_breaker *old = breaker_in(store, "old", ""), *busy = breaker_in(store, "busy", "");
+    tc_breaker *old = breaker_in(store, "old", FIXED), *busy = breaker_in(store, "busy", FIXED);
     fail_with(old, "First");
     tc_disable(busy);
     for (int i = 0; i < 5000; i++) {
@@ -203,35 +201,35 @@ TEST(endless_causes_lose_old_texts_but_never_show_a_wrong_one)
 TEST(what_a_dead_writer_left_half_done_is_hidden_and_then_mended)
 {
     tc_store *store = open_store("store", TC_STORE_CREATE, "");
-    tc_breaker *breaker = breaker_in(store, "api", "");
+    tc_breaker *breaker = breaker_in(store, "api", FIXED);
     fail_with(breaker, "ConnectionRefusedError");
-    for (uint32_t i = 0; i < store->cause_count; i++)
-        store->causes[i].text[1] = 0;
+    for (uint32_t i = 0; i < TC_CAUSES; i++)
+        store->header->causes[i].text[1] = 0;
     assert_string_equal(last_error(breaker), "");
     fail_with(breaker, "ConnectionRefusedError");
     assert_string_equal(last_error(breaker), "ConnectionRefusedError");
 
     tc_force_open(breaker);
     tc_disable(breaker);
-    breaker->extra->records.entries[0].window ^= 1;
+    tc_entry_place(tc_circuit_of(breaker)->shared, 0)->window ^= 1;
     tc_reset(breaker);
-    read_history(breaker);
+    tc_read_history(breaker, &history);
     assert_int_equal(history.count, 2);
     assert_string_equal(history.entries[0].reason, "disable");
 }
 
 TEST(a_writer_that_paused_is_listed_in_its_turn)
 {
-    tc_breaker *breaker = breaker_with("");
-    tc_draft draft = tc_history_draft(breaker, 0, TC_REASON_FORCE_OPEN, now);
-    breaker->shared->control = TC_REASON_FORCE_OPEN;
+    tc_breaker *breaker = breaker_with(FIXED);
+    tc_draft draft = tc_history_draft(tc_circuit_of(breaker), 0, TC_REASON_FORCE_OPEN, now);
+    tc_circuit_of(breaker)->shared->control = TC_REASON_FORCE_OPEN;
     assert_true(isnan(stat_of(breaker, TC_STAT_STATE_AGE)));
     tc_trip(breaker, 1, now);
     tc_reset(breaker);
     tc_trip(breaker, 100, now);
     now += 5;
-    tc_history_commit(breaker, &draft, 0, now);
-    read_history(breaker);
+    tc_history_commit(tc_circuit_of(breaker), &draft, 0, now);
+    tc_read_history(breaker, &history);
     assert_string_equal(history.entries[0].reason, "force_open");
     assert_string_equal(history.entries[1].reason, "reset");
     assert_near(stat_of(breaker, TC_STAT_STATE_AGE), 5);
@@ -246,7 +244,7 @@ TEST(removing_a_name_forgets_its_records)
         fail_with(breaker, "500");
     }
     assert_true(tc_store_remove(store, "api", 3, &error));
-    read_history(breaker);
+    tc_read_history(breaker, &history);
     assert_int_equal(history.count, 0);
     assert_string_equal(last_error(breaker), "");
 }
@@ -254,12 +252,12 @@ TEST(removing_a_name_forgets_its_records)
 TEST(a_reboot_keeps_the_history_and_the_age_of_a_manual_state)
 {
     tc_store *store = open_store("store", TC_STORE_CREATE, "");
-    tc_force_open(breaker_in(store, "forced", ""));
-    tc_trip(breaker_in(store, "open", ""), 100, TC_NOW);
-    store->slots[0].boot = store->slots[1].boot = store->boot + 2;
+    tc_force_open(breaker_in(store, "forced", FIXED));
+    tc_trip(breaker_in(store, "open", FIXED), 100, TC_NOW);
+    store->boot += 2;
     now = 1e9; /* the monotonic clock has a new zero */
-    assert_true(stat_of(breaker_in(store, "forced", ""), TC_STAT_STATE_AGE) < 600);
-    read_history(breaker_in(store, "open", ""));
+    assert_true(stat_of(breaker_in(store, "forced", FIXED), TC_STAT_STATE_AGE) < 600);
+    tc_read_history(breaker_in(store, "open", FIXED), &history);
     assert_int_equal(history.count, 2);
     assert_string_equal(history.entries[1].reason, "created");
 }
@@ -273,7 +271,7 @@ static bool open_and_close_for_ever(void)
         char cause[TC_CAUSE_MAX];
         memset(cause, (char)('a' + i % 26), sizeof cause);
         tc_permit permit;
-        tc_admit(busy, &permit, TC_NOW);
+        tc_admit(busy, &permit, 0, 0, TC_NOW);
         tc_name_cause(busy, &permit, cause, 30 + i % 26);
         tc_record(busy, &permit, TC_FAILURE, TC_NOW);
         tc_reset(busy);
@@ -283,7 +281,7 @@ static bool open_and_close_for_ever(void)
 
 static void assert_whole(void)
 {
-    read_history(busy);
+    tc_read_history(busy, &history);
     for (size_t i = 0; i < history.count; i++) {
         const tc_history_entry *entry = &history.entries[i];
         bool opened = entry->new == TC_OPEN;
@@ -300,8 +298,9 @@ TEST(writers_that_race_and_are_killed_show_nothing_torn_and_block_nobody)
     busy = breaker_in(open_store("store", TC_STORE_CREATE, ""), "api", "failure_threshold=1");
     for (int round = 0; round < 30; round++) {
         pid_t writers[] = {spawn(open_and_close_for_ever), spawn(open_and_close_for_ever)};
-        uint32_t before = busy->extra->records.written[0];
-        for (int reads = 0; reads < 200 || busy->extra->records.written[0] == before; reads++)
+        uint32_t before = tc_circuit_of(busy)->shared->history.written[0];
+        for (int reads = 0;
+             reads < 200 || tc_circuit_of(busy)->shared->history.written[0] == before; reads++)
             assert_whole();
         kill_9(writers[0]);
         kill_9(writers[1]);
@@ -311,7 +310,7 @@ TEST(writers_that_race_and_are_killed_show_nothing_torn_and_block_nobody)
         tc_force_open(busy);
         tc_reset(busy);
     }
-    read_history(busy);
+    tc_read_history(busy, &history);
     assert_in_range(history.count, 16, 18); /* a killed writer may have spoilt an opening */
     assert_string_equal(history.entries[history.count - 16].reason, "force_open");
 }
@@ -334,7 +333,7 @@ TEST(a_permit_that_was_recorded_takes_no_cause_and_no_second_result)
 
 TEST(a_trip_that_only_moves_the_deadline_keeps_the_states_age)
 {
-    tc_breaker *breaker = breaker_with("");
+    tc_breaker *breaker = breaker_with(FIXED);
     tc_trip(breaker, 10, now);
     tc_trip(breaker, 20, now += 3);
     assert_near(stat_of(breaker, TC_STAT_STATE_AGE), 3);
@@ -344,28 +343,29 @@ TEST(a_trip_that_only_moves_the_deadline_keeps_the_states_age)
 
 TEST(a_view_notes_nothing_and_takes_no_part_in_a_fleets_probes)
 {
-    tc_breaker *breaker = breaker_in(open_store("store", TC_STORE_CREATE, ""), "api", "");
-    tc_fleet_order(breaker, TC_ORDER_OPEN, 10, now);
-    tc_breaker *view = keep(tc_store_get(open_store("store", TC_STORE_VIEW, ""), "api", 3, &error));
-    tc_history_note(view, TC_ENTRY_SET, "probes=2", 8);
+    tc_breaker *breaker = breaker_in(open_store("store", TC_STORE_CREATE, ""), "api", FIXED);
+    tc_fleet_order(breaker, TC_ORDER_OPEN, 10, 0, now);
+    tc_breaker *view = watcher_of(open_store("store", TC_STORE_VIEW, ""), "api");
+    tc_settings none = changes_from(""), some = changes_from("probes=2");
+    tc_history_note_override(tc_circuit_of(view), &none, &some);
     assert_int_equal(tc_fleet_probe(view, 0, 0), 0);
     assert_int_equal(state_of(breaker), TC_OPEN);
-    read_history(view);
+    tc_read_history(view, &history);
     assert_int_equal(history.count, 1);
 }
 
 TEST(an_entry_of_a_state_or_kind_that_this_release_lacks_is_left_out)
 {
     static const uint64_t unknown[] = {7 << 5, 15 << 8};
-    tc_breaker *breaker = breaker_with("");
+    tc_breaker *breaker = breaker_with(FIXED);
     tc_force_open(breaker);
-    uint64_t control = breaker->shared->control;
+    uint64_t control = tc_circuit_of(breaker)->shared->control;
     for (int i = 0; i < 2; i++) {
-        tc_draft draft = tc_history_draft(breaker, control, TC_REASON_RESET, now);
+        tc_draft draft = tc_history_draft(tc_circuit_of(breaker), control, TC_REASON_RESET, now);
         draft.event |= unknown[i];
-        tc_history_commit(breaker, &draft, control, now);
+        tc_history_commit(tc_circuit_of(breaker), &draft, control, now);
     }
-    read_history(breaker);
+    tc_read_history(breaker, &history);
     assert_int_equal(history.count, 1);
     assert_int_equal(history.entries[0].new, TC_FORCED_OPEN);
 }
@@ -376,10 +376,10 @@ TEST(a_view_of_a_name_whose_slot_was_reused_shows_nothing_of_the_new_one)
     tc_store *store = open_store("store", TC_STORE_CREATE, "capacity=1");
     assert_true(parse_settings(&settings, TC_FOR_BREAKER, ""));
     tc_breaker_release(tc_breaker_new("old", 3, &settings, store, &error));
-    tc_breaker *view = keep(tc_store_get(open_store("store", TC_STORE_VIEW, ""), "old", 3, &error));
+    tc_breaker *view = watcher_of(open_store("store", TC_STORE_VIEW, ""), "old");
     assert_true(tc_store_remove(store, "old", 3, &error));
-    tc_force_open(breaker_in(store, "new", ""));
-    read_history(view);
+    tc_force_open(breaker_in(store, "new", FIXED));
+    tc_read_history(view, &history);
     assert_int_equal(history.count, 0);
     assert_int_equal(state_of(view), TC_CLOSED);
     assert_true(tc_breaker_removed(view));
@@ -387,25 +387,5 @@ TEST(a_view_of_a_name_whose_slot_was_reused_shows_nothing_of_the_new_one)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {
-        CASE(an_outage_is_told_in_order_with_its_causes_and_window),
-        CASE(failed_probes_never_push_out_the_start_of_the_last_two_outages),
-        CASE(a_time_window_stays_as_it_opened_until_the_breaker_closes),
-        CASE(an_opening_that_no_failure_led_to_blames_none),
-        CASE(a_large_window_is_rounded_but_keeps_its_rate),
-        CASE(changes_of_settings_push_out_no_transition_and_a_long_one_is_split),
-        CASE(a_cause_is_escaped_and_cut_between_characters),
-        CASE(endless_causes_lose_old_texts_but_never_show_a_wrong_one),
-        CASE(what_a_dead_writer_left_half_done_is_hidden_and_then_mended),
-        CASE(a_writer_that_paused_is_listed_in_its_turn),
-        CASE(removing_a_name_forgets_its_records),
-        CASE(a_reboot_keeps_the_history_and_the_age_of_a_manual_state),
-        CASE(writers_that_race_and_are_killed_show_nothing_torn_and_block_nobody),
-        CASE(a_permit_that_was_recorded_takes_no_cause_and_no_second_result),
-        CASE(a_trip_that_only_moves_the_deadline_keeps_the_states_age),
-        CASE(a_view_notes_nothing_and_takes_no_part_in_a_fleets_probes),
-        CASE(an_entry_of_a_state_or_kind_that_this_release_lacks_is_left_out),
-        CASE(a_view_of_a_name_whose_slot_was_reused_shows_nothing_of_the_new_one),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_every_test();
 }

@@ -5,15 +5,11 @@
 static tc_settings settings;
 static tc_parent parent = {"pool", 4, &settings, NULL};
 static tc_pool *pool;
-static tc_host hosts[TC_HOSTS_MAX + 1];
 
 /* Each letter is a host. */
 static bool set_hosts(const char *letters)
 {
-    size_t count = strlen(letters);
-    for (size_t i = 0; i < count; i++)
-        hosts[i] = (tc_host){.name = letters + i, .length = 1, .weight = 1};
-    tc_pool *made = tc_pool_of_hosts(&parent, pool, hosts, count, &error);
+    tc_pool *made = pool_of_letters(&parent, pool, letters, 1);
     if (made) {
         tc_pool_free(pool);
         pool = made;
@@ -41,7 +37,7 @@ static const char *serve(size_t picks, char failing)
     for (size_t i = 0; i < picks; i++) {
         size_t host;
         tc_permit permit;
-        while (tc_pool_pick(pool, NULL, &host, &permit, now) & TC_AGAIN) {
+        while (tc_pool_pick(pool, NULL, 0, NULL, &host, &permit, now) & TC_AGAIN) {
         }
         tc_breaker *breaker = tc_pool_breaker(pool, host);
         served[i] = tc_breaker_name(breaker, NULL)[5];
@@ -53,7 +49,7 @@ static const char *serve(size_t picks, char failing)
 
 TEST(hosts_that_stay_keep_their_handles_and_their_turns)
 {
-    make_pool("abcd", "", NULL);
+    make_pool("abcd", FIXED, NULL);
     const tc_breaker *d = tc_pool_breaker(pool, 3);
     assert_string_equal(serve(2, 0), "ab");
     set_hosts("edba");
@@ -86,30 +82,48 @@ TEST(a_bad_list_makes_no_name_in_the_store)
     assert_message("\"b\" is listed twice");
     assert_false(set_hosts("bc\xff"));
     assert_message("UTF-8");
-    assert_int_equal(tc_store_count(store), 1);
+    assert_int_equal(names_in(store), 1);
     forget_pool();
 }
 
-TEST(a_full_store_refuses_a_host_and_keeps_a_groups_key_private)
+TEST(a_host_without_room_in_the_store_serves_and_is_ejected_all_the_same)
 {
-    bool is_private;
-    make_pool("a", "", open_store("store", TC_STORE_CREATE, "capacity=1"));
-    assert_false(set_hosts("ab"));
-    assert_int_equal(error.kind, TC_ERROR_FULL);
-    assert_string_equal(serve(2, 0), "aa");
-    assert_non_null(keep(tc_member_new_or_private(&parent, "b", 1, &is_private, &error)));
-    assert_true(is_private);
-    assert_message("is full");
+    make_pool("ab", "failure_threshold=1", open_store("store", TC_STORE_CREATE, "capacity=1"));
+    assert_near(stat_of(tc_pool_breaker(pool, 1), TC_STAT_UNSHARED), 1);
+    assert_string_equal(serve(5, 'b'), "abaaa");
+    forget_pool();
+}
+
+static int share_of(char host)
+{
+    int count = 0;
+    for (int i = 0; i < 300; i++)
+        count += serve(1, 0)[0] == host;
+    return count / 3;
+}
+
+TEST(with_a_ramp_a_host_that_joins_others_starts_slowly)
+{
+    tc_store *const stores[] = {NULL, open_store("store", TC_STORE_CREATE, "")};
+    for (int i = 0; i < 2; i++) {
+        make_pool("a", "ramp=100", stores[i]);
+        for (int returns = 0; returns < 2; returns++) {
+            set_hosts("a");
+            set_hosts("ab");
+            assert_in_range(share_of('b'), 8, 10);
+            now += 50;
+            set_hosts("ab");
+            assert_in_range(share_of('b'), 32, 34);
+            now += 50;
+            assert_int_equal(share_of('b'), 50);
+        }
+    }
+    make_pool("ab", "ramp=100", stores[1]);
+    assert_int_equal(share_of('b'), 50);
     forget_pool();
 }
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {
-        CASE(hosts_that_stay_keep_their_handles_and_their_turns),
-        CASE(new_lists_do_not_put_off_the_outlier_rule),
-        CASE(a_bad_list_makes_no_name_in_the_store),
-        CASE(a_full_store_refuses_a_host_and_keeps_a_groups_key_private),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_every_test();
 }

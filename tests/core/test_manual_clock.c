@@ -13,9 +13,9 @@ static void start_a_year_ahead(void)
 TEST(a_shared_deadline_is_moved_once)
 {
     tc_store *store = open_store("store", TC_STORE_CREATE, "");
-    tc_breaker *shared = breaker_in(store, "b", "");
-    tc_breaker *view = keep(tc_store_get(open_store("store", TC_STORE_VIEW, ""), "b", 1, &error));
-    tc_breaker *all[] = {shared, breaker_with(""), view, breaker_in(store, "b", "")};
+    tc_breaker *shared = breaker_in(store, "b", FIXED);
+    tc_breaker *view = watcher_of(open_store("store", TC_STORE_VIEW, ""), "b");
+    tc_breaker *all[] = {shared, breaker_with(FIXED), view, breaker_in(store, "b", FIXED)};
     start_a_year_ahead();
     double began = tc_manual_clock_read();
     tc_trip(shared, 1500, now);
@@ -29,8 +29,8 @@ TEST(a_shared_deadline_is_moved_once)
 
 TEST(time_windows_and_probes_start_afresh)
 {
-    tc_breaker *timed = breaker_with("window=600"), *counted = breaker_with("");
-    tc_breaker *probing = breaker_with(""), *ramping = breaker_with("ramp=10000");
+    tc_breaker *timed = breaker_with("window=600"), *counted = breaker_with(FIXED);
+    tc_breaker *probing = breaker_with(FIXED), *ramping = breaker_with("ramp=10000");
     start_a_year_ahead();
     calls(timed, 5, TC_FAILURE);
     calls(counted, 5, TC_FAILURE);
@@ -58,9 +58,9 @@ TEST(a_second_clock_and_too_much_time_are_refused)
 TEST(a_renewed_breaker_looks_new_but_a_removed_one_stays_removed)
 {
     tc_store *store = open_store("store", TC_STORE_CREATE, "");
-    tc_breaker *breaker = breaker_in(store, "b", "");
+    tc_breaker *breaker = breaker_in(store, "b", FIXED);
     calls(breaker, 20, TC_FAILURE);
-    tc_breaker_renew(keep(tc_store_get(open_store("store", TC_STORE_VIEW, ""), "b", 1, &error)));
+    tc_breaker_renew(watcher_of(open_store("store", TC_STORE_VIEW, ""), "b"));
     assert_int_equal(state_of(breaker), TC_OPEN);
     tc_breaker_renew(breaker);
     assert_int_equal(reason_of(breaker), TC_REASON_CREATED);
@@ -75,13 +75,9 @@ TEST(a_renewed_breaker_has_the_settings_that_it_was_made_with)
 {
     tc_store *store = open_store("store", TC_STORE_CREATE, "");
     tc_breaker *both[] = {breaker_with("cooldown=5"), breaker_in(store, "b", "cooldown=5")};
-    tc_override row = {.name = "b", .length = 1};
-    tc_settings_init(&row.changes, TC_FOR_BREAKER);
-    tc_value seven = {TC_VALUE_NUMBER, 7, NULL};
-    assert_true(tc_settings_set(&row.changes, "cooldown", 8, seven, &error));
-    assert_true(tc_store_override(store, &row, 0, &error));
+    assert_true(override_in(store, "b", "cooldown=7"));
     for (int i = 0; i < 2; i++) {
-        assert_true(tc_breaker_configure(both[i], &row.changes, &error));
+        assert_true(reconfigure(both[i], "cooldown=7"));
         tc_breaker_renew(both[i]);
         tc_trip(both[i], -1, now);
         assert_near(stat_of(both[i], TC_STAT_RETRY_AFTER), 5);
@@ -90,7 +86,7 @@ TEST(a_renewed_breaker_has_the_settings_that_it_was_made_with)
 
 TEST(a_breaker_on_a_users_clock_is_not_moved_and_has_no_age_without_it)
 {
-    tc_breaker *breaker = breaker_with("clock=1");
+    tc_breaker *breaker = breaker_with(FIXED "clock=1");
     tc_tell_time(breaker, now);
     tc_tell_time(breaker, now += 5);
     assert_near(stat_of(breaker, TC_STAT_STATE_AGE), 5);
@@ -110,32 +106,19 @@ TEST(a_breaker_on_a_users_clock_is_not_moved_and_has_no_age_without_it)
 
 TEST(a_host_that_a_check_opened_is_still_ejected_on_the_systems_clock)
 {
-    tc_settings settings;
     bool ejected[2];
-    tc_breaker *hosts[] = {breaker_with("cooldown=1000"), breaker_with("cooldown=1000")};
-    tc_breaker *checked = hosts[0];
-    assert_true(parse_settings(&settings, TC_FOR_POOL, ""));
-    tc_pool *pool = tc_pool_new(hosts, 2, &settings, &error);
+    tc_settings settings = settings_for(TC_FOR_POOL, "cooldown=1000");
+    tc_pool *pool = pool_of_letters(&(tc_parent){"p", 1, &settings, NULL}, NULL, "ab", 1);
     start_a_year_ahead();
     tc_pool_report(pool, 0, false, now);
-    tc_manual_clock_stop(hosts, 2);
+    tc_manual_clock_stop((tc_breaker *[]){tc_pool_breaker(pool, 0), tc_pool_breaker(pool, 1)}, 2);
     tc_pool_ejected(pool, ejected, now);
-    assert_true(ejected[0]);
-    assert_false(ejected[1]);
-    assert_in_range(stat_of(checked, TC_STAT_RETRY_AFTER), 700, 1000);
+    assert_true(ejected[0] && !ejected[1]);
+    assert_in_range(stat_of(tc_pool_breaker(pool, 0), TC_STAT_RETRY_AFTER), 700, 1000);
     tc_pool_free(pool);
 }
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {
-        CASE(a_shared_deadline_is_moved_once),
-        CASE(time_windows_and_probes_start_afresh),
-        CASE(a_second_clock_and_too_much_time_are_refused),
-        CASE(a_renewed_breaker_looks_new_but_a_removed_one_stays_removed),
-        CASE(a_renewed_breaker_has_the_settings_that_it_was_made_with),
-        CASE(a_breaker_on_a_users_clock_is_not_moved_and_has_no_age_without_it),
-        CASE(a_host_that_a_check_opened_is_still_ejected_on_the_systems_clock),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_every_test();
 }

@@ -27,7 +27,7 @@ static void shows_once(const char *line)
 
 TEST(names_are_escaped_and_what_does_not_apply_is_left_out)
 {
-    tc_breaker *breakers[] = {breaker_in(NULL, "é\"\\\n", ""), breaker_in(NULL, "é", "")};
+    tc_breaker *breakers[] = {breaker_in(NULL, "é\"\\\n", FIXED), breaker_in(NULL, "é", FIXED)};
     now = TC_NOW;
     calls(breakers[0], 3, TC_SUCCESS);
     calls(breakers[0], 1, TC_FAILURE);
@@ -44,10 +44,10 @@ TEST(names_are_escaped_and_what_does_not_apply_is_left_out)
 TEST(a_shared_state_counts_once_and_separate_states_add_up)
 {
     tc_store *store = open_store("store", TC_STORE_CREATE, "");
-    tc_breaker *breakers[] = {
-        breaker_in(store, "api", ""), breaker_in(NULL, "api", ""),
-        breaker_in(store, "api", "slow_call=1"), breaker_in(NULL, "api", ""),
-        keep(tc_store_get(open_store("store", TC_STORE_VIEW, ""), "api", 3, &error))};
+    tc_breaker *breakers[] = {breaker_in(store, "api", FIXED), breaker_in(NULL, "api", FIXED),
+                              breaker_in(store, "api", "slow_call=1"),
+                              breaker_in(NULL, "api", FIXED),
+                              watcher_of(open_store("store", TC_STORE_VIEW, ""), "api")};
     calls(breakers[0], 6, TC_SUCCESS);
     calls(breakers[1], 2, TC_FAILURE);
     admitted(breakers[2]);
@@ -72,8 +72,7 @@ static void shows_successes(int count)
 
 static tc_breaker *with_successes(int count)
 {
-    tc_settings settings;
-    assert_true(parse_settings(&settings, TC_FOR_BREAKER, ""));
+    tc_settings settings = settings_for(TC_FOR_BREAKER, FIXED);
     tc_breaker *breaker = tc_breaker_new("api", 3, &settings, NULL, &error);
     calls(breaker, count, TC_SUCCESS);
     return breaker;
@@ -83,7 +82,7 @@ TEST(a_state_that_ends_still_counts_while_a_namesake_stays)
 {
     tc_scrapes kept = {0};
     scrapes = &kept;
-    tc_breaker *breakers[] = {breaker_in(NULL, "a", ""), breaker_in(NULL, "z", ""),
+    tc_breaker *breakers[] = {breaker_in(NULL, "a", FIXED), breaker_in(NULL, "z", FIXED),
                               with_successes(1), NULL};
     for (int round = 0; round < 5; round++) {
         breakers[3] = with_successes(10);
@@ -111,7 +110,7 @@ TEST(a_state_that_a_scrape_missed_counts_once)
     scrapes = &kept;
     tc_store *store = open_store("store", TC_STORE_CREATE, "");
     tc_breaker *breakers[] = {keep(with_successes(1)), keep(with_successes(10)),
-                              breaker_in(store, "api", "")};
+                              breaker_in(store, "api", FIXED)};
     calls(breakers[2], 100, TC_SUCCESS);
     for (size_t round = 0; round < 6; round++) {
         scrape(breakers, 3 - round % 3);
@@ -121,13 +120,18 @@ TEST(a_state_that_a_scrape_missed_counts_once)
     scrapes = NULL;
 }
 
+TEST(a_breaker_without_room_and_an_override_that_is_left_out_each_have_a_metric)
+{
+    tc_store *store = open_store("store", TC_STORE_CREATE, "capacity=1");
+    tc_breaker *breakers[] = {breaker_in(store, "a", ""), breaker_in(store, "b", "")};
+    assert_true(fleet_override_in(store, "a", "slow_rate=0.1 max_concurrent=5"));
+    scrape(breakers, 2);
+    shows_once("tripcoil_unshared{breaker=\"b\"} 1\n");
+    shows_once("tripcoil_ignored_overrides{breaker=\"a\"} 1\n");
+    assert_null(strstr(text, "tripcoil_unshared{breaker=\"a\"} 1"));
+}
+
 int main(void)
 {
-    const struct CMUnitTest tests[] = {
-        CASE(names_are_escaped_and_what_does_not_apply_is_left_out),
-        CASE(a_shared_state_counts_once_and_separate_states_add_up),
-        CASE(a_state_that_ends_still_counts_while_a_namesake_stays),
-        CASE(a_state_that_a_scrape_missed_counts_once),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_every_test();
 }

@@ -11,18 +11,20 @@ static int served[HOSTS_MAX];
 
 static void make_pool(size_t count, const char *text)
 {
-    tc_settings settings;
-    assert_true(parse_settings(&settings, TC_FOR_POOL, text));
+    char letters[HOSTS_MAX + 1] = "";
+    tc_settings settings = settings_for(TC_FOR_POOL, text);
     for (size_t i = 0; i < count; i++)
-        hosts[i] = keep(tc_breaker_new("host", 4, &settings, NULL, &error));
+        letters[i] = (char)(1 + i);
     tc_pool_free(pool);
-    pool = tc_pool_new(hosts, host_count = count, &settings, &error);
+    pool = pool_of_letters(&(tc_parent){"p", 1, &settings, NULL}, NULL, letters, 1);
+    for (host_count = 0; host_count < count; host_count++)
+        hosts[host_count] = tc_pool_breaker(pool, host_count);
 }
 
 static tc_result pick(const bool *tried, size_t *host, tc_permit *permit)
 {
     tc_result result;
-    while ((result = tc_pool_pick(pool, tried, host, permit, now)) & TC_AGAIN)
+    while ((result = tc_pool_pick(pool, NULL, 0, tried, host, permit, now)) & TC_AGAIN)
         assert_true(result & TC_CHANGED);
     return result;
 }
@@ -66,7 +68,7 @@ TEST(a_failing_host_is_ejected_and_the_rest_share_evenly_until_it_recovers)
 
 TEST(only_the_earliest_within_the_cap_are_ejected)
 {
-    make_pool(3, "");
+    make_pool(3, FIXED);
     for (int i = 2; i >= 0; i--)
         tc_trip(hosts[i], -1, now);
     run(10, (int[]){100, 100, 100});
@@ -82,9 +84,9 @@ TEST(a_host_that_is_forced_open_is_ejected_whatever_the_cap)
 {
     size_t host;
     tc_permit permit;
-    make_pool(3, "max_ejected=0");
+    make_pool(3, FIXED "max_ejected=0");
     tc_force_open(hosts[0]);
-    tc_fleet_order(hosts[1], TC_ORDER_FORCE_OPEN, 60, now);
+    tc_fleet_order(hosts[1], TC_ORDER_FORCE_OPEN, 60, 0, now);
     run(9, (int[]){0, 0, 0});
     assert_int_equal(served[2], 9);
     assert_string_equal(ejected(), "xx.");
@@ -96,7 +98,7 @@ TEST(a_host_that_is_forced_open_is_ejected_whatever_the_cap)
 
 TEST(the_cap_is_exact)
 {
-    make_pool(100, "max_ejected=0.29");
+    make_pool(100, FIXED "max_ejected=0.29");
     for (int i = 0; i < 100; i++)
         tc_trip(hosts[i], -1, now);
     assert_int_equal(strspn(ejected(), "x"), 29);
@@ -106,7 +108,7 @@ TEST(with_every_host_ejected_the_rejection_is_the_soonest_to_end)
 {
     size_t host;
     tc_permit permit;
-    make_pool(4, "max_ejected=1");
+    make_pool(4, FIXED "max_ejected=1");
     tc_force_open(hosts[0]);
     tc_trip(hosts[1], 9, now);
     tc_trip(hosts[2], 4, now);
@@ -133,7 +135,7 @@ TEST(a_full_or_tried_host_is_passed_over)
         assert_int_equal(pick(NULL, &host, &permit), 0);
     assert_int_equal(pick(NULL, &host, &permit), TC_REJECTED_FULL);
     now += 2;
-    assert_int_equal(tc_new_reason(tc_pool_pick(pool, NULL, &host, &permit, now)),
+    assert_int_equal(tc_new_reason(tc_pool_pick(pool, NULL, 0, NULL, &host, &permit, now)),
                      TC_REASON_STALL_THRESHOLD);
 }
 
@@ -141,7 +143,7 @@ TEST(in_shadow_mode_no_host_is_passed_over)
 {
     size_t host;
     tc_permit permit;
-    make_pool(2, "shadow=true");
+    make_pool(2, FIXED "shadow=true");
     tc_trip(hosts[0], -1, now);
     assert_int_equal(pick(NULL, &host, &permit), TC_REJECTED_OPEN | TC_SHADOWED);
     assert_int_equal(host, 0);
@@ -162,7 +164,7 @@ TEST(repeated_ejections_last_longer_until_the_host_stays_well)
 
 TEST(a_host_far_below_its_peers_is_ejected)
 {
-    make_pool(6, "outlier_stdev=1.9");
+    make_pool(6, FIXED "outlier_stdev=1.9");
     run(590, (int[]){2, 0, 30, 1, 3, 0});
     assert_string_equal(ejected(), "......");
     run(200, (int[]){2, 0, 30, 1, 3, 0});
@@ -177,10 +179,10 @@ TEST(no_outlier_among_few_hosts_alike_hosts_or_past_the_cap)
         const char *settings;
         int percent[6];
     } cases[] = {
-        {4, "outlier_stdev=1", {0, 0, 30, 0}},
-        {6, "outlier_stdev=1.9", {0, 0, 2, 0, 0, 0}},
-        {6, "outlier_stdev=1.9", {0, 10, 20, 30, 35, 40}},
-        {6, "outlier_stdev=1.9 max_ejected=0", {0, 0, 30, 0, 0, 0}},
+        {4, FIXED "outlier_stdev=1", {0, 0, 30, 0}},
+        {6, FIXED "outlier_stdev=1.9", {0, 0, 2, 0, 0, 0}},
+        {6, FIXED "outlier_stdev=1.9", {0, 10, 20, 30, 35, 40}},
+        {6, FIXED "outlier_stdev=1.9 max_ejected=0", {0, 0, 30, 0, 0, 0}},
     };
     for (int i = 0; i < 4; i++) {
         make_pool(cases[i].hosts, cases[i].settings);
@@ -190,31 +192,81 @@ TEST(no_outlier_among_few_hosts_alike_hosts_or_past_the_cap)
     }
 }
 
-TEST(a_pool_may_be_empty_but_not_too_large)
+TEST(a_pool_may_be_empty)
 {
     size_t host;
     tc_permit permit;
-    make_pool(0, "outlier_stdev=1");
+    make_pool(0, FIXED "outlier_stdev=1");
     assert_int_equal(pick(NULL, &host, &permit), TC_REJECTED_OPEN);
     assert_int_equal(host, TC_NO_HOST);
-    assert_null(tc_pool_new(hosts, TC_HOSTS_MAX + 1, NULL, &error));
-    assert_message("at most 1000 hosts, not 1001");
+}
+
+TEST(unless_max_ejected_is_given_every_failing_host_is_ejected)
+{
+    static const char *const cases[][2] = {{"", "xxx"},
+                                           {"failure_threshold=1", "xxx"},
+                                           {"max_ejected=0.5", "x.."},
+                                           {"adaptive=false", "x.."}};
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+        make_pool(3, cases[i][0]);
+        for (size_t host = 0; host < 3; host++)
+            tc_trip(hosts[host], 10, now);
+        assert_string_equal(ejected(), cases[i][1]);
+    }
+}
+
+/* Returns the host that a retry gets when the first has been tried. */
+static size_t retry(tc_outcome outcome)
+{
+    size_t host;
+    tc_permit permit;
+    const bool tried[] = {true, false};
+    bool expected = tc_pool_has_untried(pool, tried);
+    bool refused = tc_refused(pick(tried, &host, &permit));
+    assert_int_equal(refused, !expected);
+    if (!refused)
+        tc_record(hosts[host], &permit, outcome, now);
+    return refused ? TC_NO_HOST : host;
+}
+
+TEST(a_retry_with_no_other_host_left_tries_an_ejected_one_and_a_success_brings_it_back)
+{
+    make_pool(2, "failure_threshold=1");
+    calls(hosts[1], 1, TC_FAILURE);
+    now += 1;
+    assert_int_equal(retry(TC_FAILURE), 1);
+    assert_near(stat_of(hosts[1], TC_STAT_RETRY_AFTER), 29);
+    assert_int_equal(retry(TC_SUCCESS), 1);
+    assert_int_equal(reason_of(hosts[1]), TC_REASON_RECOVERED);
+}
+
+TEST(such_a_retry_undoes_no_order_and_never_reaches_a_host_that_is_forced_open)
+{
+    for (int order = 0; order < 4; order++) {
+        make_pool(2, "");
+        tc_permit permit = admitted(hosts[1]);
+        order == 0   ? tc_trip(hosts[1], 9, now)
+        : order == 1 ? tc_record_retry_after(hosts[1], &permit, 9, now)
+        : order == 2 ? tc_fleet_order(hosts[1], TC_ORDER_OPEN, 9, 9, now)
+                     : tc_pool_report(pool, 1, false, now);
+        assert_int_equal(retry(TC_SUCCESS), 1);
+        assert_int_equal(state_of(hosts[1]), TC_OPEN);
+    }
+    tc_force_open(hosts[1]);
+    assert_int_equal(retry(TC_SUCCESS), TC_NO_HOST);
+}
+
+TEST(a_max_ejected_that_is_given_keeps_retries_from_ejected_hosts)
+{
+    static const char *const settings[] = {"max_ejected=1", "max_ejected=0.5", FIXED};
+    for (int i = 0; i < 3; i++) {
+        make_pool(2, settings[i]);
+        tc_trip(hosts[1], 9, now);
+        assert_int_equal(retry(TC_SUCCESS), TC_NO_HOST);
+    }
 }
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {
-        CASE(a_failing_host_is_ejected_and_the_rest_share_evenly_until_it_recovers),
-        CASE(only_the_earliest_within_the_cap_are_ejected),
-        CASE(a_host_that_is_forced_open_is_ejected_whatever_the_cap),
-        CASE(the_cap_is_exact),
-        CASE(with_every_host_ejected_the_rejection_is_the_soonest_to_end),
-        CASE(a_full_or_tried_host_is_passed_over),
-        CASE(in_shadow_mode_no_host_is_passed_over),
-        CASE(repeated_ejections_last_longer_until_the_host_stays_well),
-        CASE(a_host_far_below_its_peers_is_ejected),
-        CASE(no_outlier_among_few_hosts_alike_hosts_or_past_the_cap),
-        CASE(a_pool_may_be_empty_but_not_too_large),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_every_test();
 }

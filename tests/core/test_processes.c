@@ -35,13 +35,13 @@ static tc_result try_after_a_pause(void)
 static bool hold_a_call(void)
 {
     tc_permit permit;
-    return !tc_refused(tc_admit(breaker, &permit, now)) && raise(SIGSTOP) == 0;
+    return !tc_refused(tc_admit(breaker, &permit, 0, 0, now)) && raise(SIGSTOP) == 0;
 }
 
 static bool hold_a_call_and_close_the_file(void)
 {
     tc_permit permit;
-    tc_admit(breaker, &permit, now);
+    tc_admit(breaker, &permit, 0, 0, now);
     close(open(path_of("store"), O_RDONLY));
     return raise(SIGSTOP) == 0;
 }
@@ -57,7 +57,7 @@ static bool hold_a_call_as_a_worker(void)
         return false;
     tc_store *again = tc_store_open(path_of("store"), TC_STORE_CREATE, NULL, NULL, &error);
     tc_permit permit;
-    tc_admit(breaker, &permit, now);
+    tc_admit(breaker, &permit, 0, 0, now);
     tc_store_release(again);
     return again && raise(SIGSTOP) == 0;
 }
@@ -66,7 +66,7 @@ TEST(a_stopped_process_keeps_its_place_and_a_killed_one_gives_it_back)
 {
     bool (*const holders[])(void) = {hold_a_call, hold_a_call_and_close_the_file,
                                      hold_a_call_as_a_worker};
-    share("max_concurrent=1");
+    share(FIXED "max_concurrent=1");
     for (int i = 0; i < 3; i++) {
         pid_t pid = stopped(spawn(holders[i]));
         assert_int_equal(try_after_a_pause(), TC_REJECTED_FULL);
@@ -92,7 +92,7 @@ TEST(a_killed_process_causes_no_stall)
 TEST(a_killed_probe_is_replaced_without_waiting_for_its_timeout)
 {
     unsigned running, reported, failed;
-    share("");
+    share(FIXED);
     tc_trip(breaker, 0, now);
     pid_t pid = stopped(spawn(hold_a_call));
     for (int i = 0; i < 100; i++)
@@ -106,9 +106,9 @@ TEST(a_killed_probe_is_replaced_without_waiting_for_its_timeout)
 static bool has_the_copy_to_itself(void)
 {
     tc_permit own, extra;
-    bool admitted_own = !tc_refused(tc_admit(breaker, &own, now));
+    bool admitted_own = !tc_refused(tc_admit(breaker, &own, 0, 0, now));
     tc_record(breaker, &inherited, TC_IGNORED, now);
-    return admitted_own && tc_refused(tc_admit(breaker, &extra, now));
+    return admitted_own && tc_refused(tc_admit(breaker, &extra, 0, 0, now));
 }
 
 TEST(a_fork_during_a_call_does_not_leave_the_child_rejecting)
@@ -130,7 +130,7 @@ static bool report_the_inherited_call(void)
 
 TEST(a_child_cannot_settle_its_parents_shared_probe)
 {
-    share("max_concurrent=1");
+    share(FIXED "max_concurrent=1");
     tc_trip(breaker, 0, now);
     inherited = admitted(breaker);
     join(spawn(report_the_inherited_call));
@@ -154,12 +154,12 @@ static bool counts_with_no_descriptor_to_spare(void)
 {
     tc_permit permit;
     return setrlimit(RLIMIT_NOFILE, &(struct rlimit){0, 0}) == 0 &&
-           tc_admit(breaker, &permit, now) == 0 && (permit.flags & TC_PERMIT_IN_FLIGHT);
+           tc_admit(breaker, &permit, 0, 0, now) == 0 && (permit.flags & TC_PERMIT_IN_FLIGHT);
 }
 
 TEST(a_process_out_of_descriptors_still_counts_its_calls)
 {
-    share("max_concurrent=1");
+    share(FIXED "max_concurrent=1");
     join(spawn(counts_with_no_descriptor_to_spare));
 }
 
@@ -167,11 +167,11 @@ static bool log_with_no_standard_streams(void)
 {
     tc_permit permit;
     tc_settings settings;
-    parse_settings(&settings, TC_FOR_BREAKER, "max_concurrent=1");
+    parse_settings(&settings, TC_FOR_BREAKER, FIXED "max_concurrent=1");
     for (int fd = 0; fd <= STDERR_FILENO; fd++)
         close(fd);
     tc_store *store = tc_store_open(path_of("store"), TC_STORE_CREATE, NULL, NULL, &error);
-    tc_admit(tc_breaker_new("api", 3, &settings, store, &error), &permit, now);
+    tc_admit(tc_breaker_new("api", 3, &settings, store, &error), &permit, 0, 0, now);
     for (int fd = 0; fd <= STDERR_FILENO; fd++)
         dprintf(fd, "a line for the log\n");
     return true;
@@ -191,7 +191,7 @@ static bool become_a_daemon_and_call(void)
     for (int fd = STDERR_FILENO + 1; fd < DESCRIPTORS; fd++)
         dup2(log, fd);
     tc_permit permit;
-    bool sound = tc_admit(breaker, &permit, now) == TC_REJECTED_FULL &&
+    bool sound = tc_admit(breaker, &permit, 0, 0, now) == TC_REJECTED_FULL &&
                  !tc_store_open(path_of("store"), TC_STORE_CREATE, NULL, NULL, &error) &&
                  strstr(error.message, "closed its descriptor");
     tc_breaker_release(breaker);
@@ -202,8 +202,7 @@ static bool become_a_daemon_and_call(void)
 
 TEST(a_process_that_reuses_the_descriptor_harms_neither_the_others_nor_its_new_file)
 {
-    tc_settings settings;
-    assert_true(parse_settings(&settings, TC_FOR_BREAKER, "max_concurrent=1"));
+    tc_settings settings = settings_for(TC_FOR_BREAKER, FIXED "max_concurrent=1");
     tc_store *store = tc_store_open(path_of("store"), TC_STORE_CREATE, NULL, NULL, &error);
     breaker = keep(tc_breaker_new("api", 3, &settings, store, &error));
     tc_store_release(store);
@@ -221,7 +220,8 @@ static bool create_and_fail_once(void)
     tc_breaker *mine =
         store ? tc_breaker_new("api", 3, tc_breaker_settings(breaker), store, &error) : NULL;
     tc_permit permit;
-    return mine && tc_admit(mine, &permit, now) == 0 && tc_record(mine, &permit, TC_FAILURE, now);
+    return mine && tc_admit(mine, &permit, 0, 0, now) == 0 &&
+           tc_record(mine, &permit, TC_FAILURE, now);
 }
 
 TEST(thirty_two_creators_get_one_file_and_one_slot_even_if_their_turns_never_come)
@@ -240,7 +240,7 @@ TEST(thirty_two_creators_get_one_file_and_one_slot_even_if_their_turns_never_com
             join(pids[i]);
         close(folder);
         tc_store *store = open_store("store", TC_STORE_ATTACH, "");
-        assert_near(stat_of(keep(tc_store_get(store, "api", 3, &error)), TC_STAT_FAILURES), 32);
+        assert_near(stat_of(watcher_of(store, "api"), TC_STAT_FAILURES), 32);
         unlink(path_of("store"));
     }
 }
@@ -249,7 +249,7 @@ static void *call_in_turn(void *unused)
 {
     for (int i = 0; i < CALLS; i++) {
         tc_permit permit;
-        tc_admit(breaker, &permit, now);
+        tc_admit(breaker, &permit, 0, 0, now);
         tc_record(breaker, &permit, i % 5 ? TC_SUCCESS : TC_FAILURE, now);
     }
     return unused;
@@ -286,7 +286,7 @@ static bool churn(void)
     for (long round = 0; round < 100000000; round++) {
         tc_permit permits[2];
         for (int i = 0; i < 2; i++)
-            tc_admit(breaker, &permits[i], time += 0.3);
+            tc_admit(breaker, &permits[i], 0, 0, time += 0.3);
         for (int i = 0; i < 2; i++)
             tc_record(breaker, &permits[i], rand_r(&seed) % 3 ? TC_SUCCESS : TC_FAILURE, time);
         if (time > now + 1e5)
@@ -301,7 +301,7 @@ static void assert_decides_correctly(void)
     now += 2e5;
     for (int i = 0; i < 40; i++) {
         tc_permit permit;
-        tc_admit(breaker, &permit, now += 2);
+        tc_admit(breaker, &permit, 0, 0, now += 2);
         tc_record(breaker, &permit, TC_SUCCESS, now);
     }
     assert_int_equal(state_of(breaker), TC_CLOSED);
@@ -320,8 +320,7 @@ TEST(kills_and_stops_at_random_points_leave_it_deciding_correctly)
     static const char *const settings[] = {
         "window_calls=10 min_calls=4 cooldown=1 probes=2 probe_timeout=9 max_concurrent=9",
         "window=9 min_calls=4 cooldown=1 probes=2 probe_timeout=9 slow_call=2 stall_threshold=5"};
-    const char *asked = getenv("KILLS");
-    long rounds = asked ? strtol(asked, NULL, 10) : 25;
+    long rounds = asked_or("KILLS", 25);
     unsigned seed = 1;
     for (long round = 0; round < 2 * rounds; round++) {
         if (round % rounds == 0)
@@ -349,7 +348,7 @@ static bool churn_adaptively(void)
     for (long round = 0; round < 100000000; round++) {
         tc_permit permits[8];
         for (int i = 0; i < 8; i++)
-            tc_admit(breaker, &permits[i], time);
+            tc_admit(breaker, &permits[i], 0, 0, time);
         time += 0.05;
         for (int i = 0; i < 8; i++)
             tc_record(breaker, &permits[i], round % 200 < 150 ? TC_SUCCESS : TC_FAILURE, time);
@@ -359,10 +358,9 @@ static bool churn_adaptively(void)
 
 TEST(kills_and_stops_neither_wedge_an_adaptive_breaker_nor_poison_what_it_knows)
 {
-    const char *asked = getenv("KILLS");
     unsigned seed = 1;
     share("adaptive=true");
-    for (long round = asked ? strtol(asked, NULL, 10) : 25; round > 0; round--) {
+    for (long round = asked_or("KILLS", 25); round > 0; round--) {
         pid_t victim = stopped(spawn(churn_adaptively)), sleeper = stopped(spawn(churn_adaptively));
         kill(victim, SIGCONT);
         kill(sleeper, SIGCONT);
@@ -375,11 +373,11 @@ TEST(kills_and_stops_neither_wedge_an_adaptive_breaker_nor_poison_what_it_knows)
 
         /* A probe's verdict may have been left unapplied, and its cool-down begins when it is. */
         tc_permit permit;
-        tc_result result = tc_admit(breaker, &permit, now += 1e6);
+        tc_result result = tc_admit(breaker, &permit, 0, 0, now += 1e6);
         tc_record(breaker, &permit, TC_IGNORED, now);
         now += 300;
         for (int i = 0; i < 1000; i++) {
-            result = tc_admit(breaker, &permit, now);
+            result = tc_admit(breaker, &permit, 0, 0, now);
             tc_record(breaker, &permit, TC_SUCCESS, now += 0.05);
             assert_true(i < 500 || result == 0);
         }
@@ -397,20 +395,5 @@ TEST(kills_and_stops_neither_wedge_an_adaptive_breaker_nor_poison_what_it_knows)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {
-        CASE(a_stopped_process_keeps_its_place_and_a_killed_one_gives_it_back),
-        CASE(a_killed_process_causes_no_stall),
-        CASE(a_killed_probe_is_replaced_without_waiting_for_its_timeout),
-        CASE(a_fork_during_a_call_does_not_leave_the_child_rejecting),
-        CASE(a_child_cannot_settle_its_parents_shared_probe),
-        CASE(a_denied_permission_is_named),
-        CASE(a_process_out_of_descriptors_still_counts_its_calls),
-        CASE(thirty_two_creators_get_one_file_and_one_slot_even_if_their_turns_never_come),
-        CASE(lifetime_counts_are_exact_over_four_processes_of_four_threads),
-        CASE(kills_and_stops_at_random_points_leave_it_deciding_correctly),
-        CASE(kills_and_stops_neither_wedge_an_adaptive_breaker_nor_poison_what_it_knows),
-        CASE(the_file_never_takes_the_place_of_a_closed_standard_stream),
-        CASE(a_process_that_reuses_the_descriptor_harms_neither_the_others_nor_its_new_file),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_every_test();
 }

@@ -1,5 +1,6 @@
 /* The ramp and the retry budget. */
-#include "breaker/ramp.h"
+#include "breaker/handle.h"
+#include "circuit/ramp.h"
 
 #include "support.h"
 
@@ -17,7 +18,7 @@ static int admitted_of(tc_breaker *breaker, int count)
     int passed = 0;
     for (int i = 0; i < count; i++) {
         tc_permit permit;
-        passed += !tc_refused(tc_admit(breaker, &permit, now));
+        passed += !tc_refused(tc_admit(breaker, &permit, 0, 0, now));
         tc_record(breaker, &permit, TC_SUCCESS, now);
     }
     return passed;
@@ -39,7 +40,7 @@ TEST(the_admitted_share_grows_to_all)
         recovered(breaker);
         for (int quarter = 0; quarter <= 4; quarter++) {
             int percent = quarter ? 25 * quarter : 10;
-            assert_near(tc_ramp_share(breaker, now), percent / 100.0);
+            assert_near(tc_ramp_share(tc_circuit_of(breaker), now), percent / 100.0);
             assert_int_equal(admitted_of(breaker, 200), 2 * percent);
             now += 5;
         }
@@ -53,11 +54,11 @@ TEST(a_ramp_says_when_to_come_back_and_holds_no_place)
     tc_breaker *breaker = recovered(breaker_with("ramp=20 max_concurrent=1"));
     tc_permit permit;
     assert_int_equal(admitted_of(breaker, 1), 1);
-    assert_int_equal(tc_admit(breaker, &permit, now), TC_REJECTED_OPEN | TC_RAMPING);
+    assert_int_equal(tc_admit(breaker, &permit, 0, 0, now), TC_REJECTED_OPEN | TC_RAMPING);
     assert_near(permit.retry_after, 2);
     assert_near(stat_of(breaker, TC_STAT_IN_FLIGHT), 0);
     now += 19;
-    while (!tc_admit(breaker, &permit, now))
+    while (!tc_admit(breaker, &permit, 0, 0, now))
         tc_record(breaker, &permit, TC_SUCCESS, now);
     assert_near(permit.retry_after, 1);
 }
@@ -86,11 +87,11 @@ TEST(a_reset_ends_a_ramp_and_shadow_mode_runs_its_calls)
 TEST(the_fleets_close_ramps_unless_calls_were_flowing)
 {
     tc_breaker *breaker = breaker_with("ramp=20");
-    tc_fleet_order(breaker, TC_ORDER_OPEN, 60, now);
-    tc_fleet_order(breaker, TC_ORDER_CLOSE, 0, now);
+    tc_fleet_order(breaker, TC_ORDER_OPEN, 60, 0, now);
+    tc_fleet_order(breaker, TC_ORDER_CLOSE, 0, 0, now);
     assert_int_equal(admitted_of(breaker, 100), 10);
-    tc_fleet_order(breaker, TC_ORDER_DISABLE, 60, now);
-    tc_fleet_order(breaker, TC_ORDER_CLOSE, 0, now);
+    tc_fleet_order(breaker, TC_ORDER_DISABLE, 60, 0, now);
+    tc_fleet_order(breaker, TC_ORDER_CLOSE, 0, 0, now);
     assert_int_equal(admitted_of(breaker, 100), 100);
 }
 
@@ -98,14 +99,14 @@ TEST(a_clock_that_goes_far_back_ends_a_ramp)
 {
     tc_breaker *breaker = recovered(breaker_with("ramp=20"));
     now -= 1;
-    assert_near(tc_ramp_share(breaker, now), 0.1);
+    assert_near(tc_ramp_share(tc_circuit_of(breaker), now), 0.1);
     now -= 100;
-    assert_near(tc_ramp_share(breaker, now), 1);
+    assert_near(tc_ramp_share(tc_circuit_of(breaker), now), 1);
 }
 
 TEST(recent_calls_earn_retries_above_a_floor)
 {
-    tc_breaker *breaker = breaker_with("retry_budget=0.2");
+    tc_breaker *breaker = breaker_with(FIXED "retry_budget=0.2");
     assert_int_equal(retries_of(breaker, 100), 10);
     now += 3600;
     calls(breaker, 1000, TC_SUCCESS);
@@ -140,45 +141,31 @@ static bool spend_twenty(void)
 TEST(processes_share_one_budget)
 {
     tc_store *store = open_store("store", TC_STORE_CREATE, "");
-    common = breaker_in(store, "b", "retry_budget=0.5");
-    calls(breaker_in(store, "b", "retry_budget=0.5"), 100, TC_SUCCESS);
+    common = breaker_in(store, "b", FIXED "retry_budget=0.5");
+    calls(breaker_in(store, "b", FIXED "retry_budget=0.5"), 100, TC_SUCCESS);
     join(spawn(spend_twenty));
     assert_int_equal(retries_of(common, 100), 40);
     tc_store *view = open_store("store", TC_STORE_VIEW, "");
-    assert_int_equal(retries_of(keep(tc_store_get(view, "b", 1, &error)), 1), 0);
+    assert_int_equal(retries_of(watcher_of(view, "b"), 1), 0);
 }
 
 TEST(a_budget_that_does_not_act_allows_every_retry)
 {
-    tc_breaker *disabled = breaker_with("retry_budget=0.1");
+    tc_breaker *disabled = breaker_with(FIXED "retry_budget=0.1");
     tc_disable(disabled);
     assert_int_equal(retries_of(disabled, 100), 100);
-    assert_int_equal(retries_of(breaker_with(""), 100), 100);
-    assert_int_equal(retries_of(breaker_with("retry_budget=0.1 shadow=true"), 100), 100);
+    assert_int_equal(retries_of(breaker_with(FIXED), 100), 100);
+    assert_int_equal(retries_of(breaker_with(FIXED "retry_budget=0.1 shadow=true"), 100), 100);
 }
 
-TEST(adaptive_refuses_a_ramp)
+TEST(a_ramp_lets_through_a_call_that_must_run)
 {
-    tc_settings settings;
-    assert_false(parse_settings(&settings, TC_FOR_BREAKER, "adaptive=true ramp=5"));
-    assert_message("ramp=5 has no effect with adaptive");
-    assert_true(parse_settings(&settings, TC_FOR_BREAKER, "adaptive=true retry_budget=0.2"));
+    tc_breaker *breaker = recovered(breaker_with("ramp=20"));
+    for (int i = 0; i < 20; i++)
+        assert_int_equal(tc_admit(breaker, &(tc_permit){0}, TC_UNREFUSABLE, 0, now), 0);
 }
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {
-        CASE(the_admitted_share_grows_to_all),
-        CASE(a_ramp_says_when_to_come_back_and_holds_no_place),
-        CASE(handles_share_one_ramp),
-        CASE(a_reset_ends_a_ramp_and_shadow_mode_runs_its_calls),
-        CASE(the_fleets_close_ramps_unless_calls_were_flowing),
-        CASE(a_clock_that_goes_far_back_ends_a_ramp),
-        CASE(recent_calls_earn_retries_above_a_floor),
-        CASE(retries_of_retries_stay_within_the_share),
-        CASE(processes_share_one_budget),
-        CASE(a_budget_that_does_not_act_allows_every_retry),
-        CASE(adaptive_refuses_a_ramp),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_every_test();
 }

@@ -1,6 +1,7 @@
-/* Slots and lanes that go back to the store, and names that are removed. */
+/* Slots that go back to the store, and names that are removed. */
 #define _GNU_SOURCE
 #include "breaker/stats.h"
+#include "store/directory.h"
 
 #include "support.h"
 
@@ -19,22 +20,30 @@ static tc_breaker *breaker;
 static void start(const char *store_settings, const char *key_settings)
 {
     store = open_store("store", TC_STORE_CREATE, store_settings);
-    assert_true(parse_settings(&of_keys, TC_FOR_GROUP, key_settings));
+    of_keys = settings_for(TC_FOR_GROUP, key_settings);
 }
 
+static tc_breaker *if_shared(tc_breaker *made)
+{
+    if (made->hold.slot != TC_NONE)
+        return made;
+    tc_breaker_release(made);
+    return NULL;
+}
+
+/* NULL if the store has no room for it. */
 static tc_breaker *key(long number)
 {
     char name[32];
     size_t length = (size_t)snprintf(name, sizeof name, "keys[%ld]", number);
-    return tc_breaker_new(name, length, &of_keys, store, &error);
+    return if_shared(tc_breaker_new(name, length, &of_keys, store, &error));
 }
 
 static void pass(long first, long last)
 {
     for (long number = first; number <= last; number++) {
         tc_breaker *passing = key(number);
-        if (!passing)
-            fail_msg("%s", error.message);
+        assert_non_null(passing);
         tc_breaker_release(passing);
     }
 }
@@ -44,20 +53,6 @@ static bool listed(const char *name)
     tc_breaker *found = tc_store_get(store, name, strlen(name), &error);
     tc_breaker_release(found);
     return found != NULL;
-}
-
-static long asked_or(const char *variable, long fallback)
-{
-    const char *asked = getenv(variable);
-    return asked ? strtol(asked, NULL, 10) : fallback;
-}
-
-static unsigned lanes_of(const tc_breaker *handle)
-{
-    unsigned lanes = 0;
-    for (tc_walk walk = {0}; tc_lanes_next(&handle->lanes, &walk);)
-        lanes++;
-    return lanes;
 }
 
 TEST(idle_closed_keys_go_first_and_an_operators_state_never)
@@ -81,7 +76,6 @@ TEST(idle_closed_keys_go_first_and_an_operators_state_never)
         assert_int_equal(names_in(store), 6);
     }
     assert_null(key(20));
-    assert_int_equal(error.kind, TC_ERROR_FULL);
     assert_int_equal(state_of(keep(key(0))), TC_FORCED_OPEN);
     assert_int_equal(state_of(keep(key(1))), TC_DISABLED);
 }
@@ -90,9 +84,9 @@ TEST(a_large_store_keeps_its_newest_keys_and_its_plain_breakers)
 {
     start("", "");
     tc_breaker_release(
-        tc_breaker_new("plain[x]", 8, tc_breaker_settings(breaker_with("")), store, &error));
+        tc_breaker_new("plain[x]", 8, tc_breaker_settings(breaker_with(FIXED)), store, &error));
     pass(0, 5000);
-    assert_true(listed("plain[x]") && listed("keys[4100]") && !listed("keys[3900]"));
+    assert_true(listed("plain[x]") && listed("keys[4600]") && !listed("keys[3000]"));
     assert_int_equal(names_in(store), 1024);
 }
 
@@ -102,22 +96,23 @@ TEST(keys_in_use_do_not_crowd_out_a_plain_breaker)
     keep(key(1));
     keep(key(2));
     assert_null(key(3));
-    tc_breaker *plain = breaker_in(store, "a", "");
-    breaker_in(store, "b", "");
-    assert_null(tc_breaker_new("c", 1, tc_breaker_settings(plain), store, &error));
+    tc_breaker *plain = breaker_in(store, "a", FIXED);
+    breaker_in(store, "b", FIXED);
+    assert_null(if_shared(tc_breaker_new("c", 1, tc_breaker_settings(plain), store, &error)));
 }
 
-TEST(passing_keys_hand_on_their_large_windows_empty)
+TEST(passing_keys_hand_on_their_windows_empty)
 {
-    start("", "window_calls=5000 max_concurrent=1");
-    for (long number = 0; number < 700; number++) {
+    start("capacity=2", "");
+    for (long number = 0; number < 200; number++) {
+        of_keys = settings_for(TC_FOR_GROUP,
+                               number % 4 < 2 ? "window=9 slow_call=1" : "window_calls=5000");
         tc_breaker *passing = key(number);
         assert_non_null(passing);
         calls(passing, 3, number % 2 ? TC_FAILURE : TC_SUCCESS);
         assert_near(stat_of(passing, TC_STAT_FAILURE_RATE), number % 2);
         tc_breaker_release(passing);
     }
-    assert_true(*store->arena.used < store->arena.count * 2 / 3);
 }
 
 TEST(a_removed_name_starts_afresh_and_its_handles_follow)
@@ -132,7 +127,7 @@ TEST(a_removed_name_starts_afresh_and_its_handles_follow)
     assert_int_equal(state_of(old), TC_CLOSED);
     assert_true(tc_breaker_removed(old) && tc_breaker_retired(old) && names_in(store) == 0);
 
-    tc_breaker *other = breaker_in(store, "other", "");
+    tc_breaker *other = breaker_in(store, "other", FIXED);
     tc_trip(other, 9, now);
     calls(old, 1, TC_SUCCESS);
     assert_true(listed("old") && !tc_breaker_removed(old));
@@ -141,8 +136,7 @@ TEST(a_removed_name_starts_afresh_and_its_handles_follow)
     assert_near(stat_of(other, TC_STAT_SUCCESSES), 0);
 
     assert_true(tc_store_remove(store, "old", 3, &error));
-    tc_breaker *again = breaker_in(store, "old", "");
-    assert_false(tc_breaker_reshaped(again));
+    tc_breaker *again = breaker_in(store, "old", FIXED);
     tc_trip(again, 9, now);
     assert_int_equal(state_of(old), TC_OPEN);
 }
@@ -150,24 +144,24 @@ TEST(a_removed_name_starts_afresh_and_its_handles_follow)
 TEST(removing_names_makes_room_for_ever)
 {
     start("capacity=1", "");
-    const tc_settings *plain = tc_breaker_settings(breaker_with("max_concurrent=1"));
+    const tc_settings *plain = tc_breaker_settings(breaker_with(FIXED "max_concurrent=1"));
     for (int i = 0; i < 1000; i++) {
         char name = (char)('a' + i % 26);
         tc_breaker *made = tc_breaker_new(&name, 1, plain, store, &error);
-        assert_non_null(made);
+        assert_non_null(if_shared(made));
         admitted(made);
         tc_breaker_release(made);
         assert_true(tc_store_remove(store, &name, 1, &error));
     }
-    assert_int_equal(tc_store_count(store), 1);
+    assert_int_equal(names_in(store), 0);
 }
 
 TEST(a_view_never_shows_the_next_name_in_its_slot)
 {
-    start("capacity=1", "");
+    start("capacity=1", FIXED);
     pass(1, 1);
     tc_store *view = open_store("store", TC_STORE_VIEW, "");
-    tc_breaker *seen = keep(tc_store_get(view, "keys[1]", 7, &error));
+    tc_breaker *seen = watcher_of(view, "keys[1]");
     assert_true(tc_breaker_unserved(seen));
     assert_false(tc_store_remove(view, "keys[1]", 7, &error));
     calls(keep(key(2)), 20, TC_FAILURE);
@@ -194,6 +188,7 @@ TEST(a_stopped_process_keeps_its_slot_and_a_killed_one_does_not)
     pid_t pid = stopped(spawn(hold_key_1));
     assert_null(key(2));
     kill_9(pid);
+    tc_os_sleep(3000); /* A process that was seen alive is taken to be so for a moment. */
     breaker = key(2);
     assert_non_null(breaker);
     tc_breaker_release(breaker);
@@ -238,13 +233,14 @@ static void stop_if_late(void)
 static bool fail_once_on_a_new_breaker(void)
 {
     tc_permit permit;
-    return tc_admit(breaker, &permit, now) == 0 && (permit.flags & TC_PERMIT_IN_FLIGHT) &&
+    return !tc_refused(tc_admit(breaker, &permit, 0, 0, now)) &&
+           (permit.flags & TC_PERMIT_IN_FLIGHT) &&
            tc_record(breaker, &permit, TC_FAILURE, now) == TC_FAILED;
 }
 
 TEST(a_child_that_wakes_to_find_its_slot_reused_moves_out)
 {
-    start("capacity=2", "max_concurrent=1");
+    start("capacity=2", FIXED "max_concurrent=1");
     for (int room = 1; room >= 0; room--) {
         breaker = key(1);
         child_is_late = true;
@@ -266,72 +262,6 @@ TEST(a_child_that_wakes_to_find_its_slot_reused_moves_out)
     }
 }
 
-static bool pin_key_1(void)
-{
-    tc_breaker *pinned = key(1);
-    raise(SIGSTOP);
-    tc_breaker_release(pinned);
-    return pinned != NULL;
-}
-
-TEST(a_process_without_a_row_pins_its_slots)
-{
-    start("capacity=1", "");
-    pass(0, 0);
-    for (uint32_t row = 0; row < TC_ROWS; row++)
-        store->rows[(size_t)row * (1 + 2 * store->row_words)] = store->ticket;
-    pid_t pid = stopped(spawn(pin_key_1));
-    assert_null(key(2));
-    kill(pid, SIGCONT);
-    join(pid);
-    pass(2, 2);
-}
-
-static bool leave_calls_on_600_keys(void)
-{
-    for (long number = 0; number < 600; number++) {
-        tc_permit permit;
-        tc_breaker *member = key(number);
-        if (member)
-            tc_admit(member, &permit, now);
-    }
-    return raise(SIGSTOP) == 0;
-}
-
-TEST(lanes_of_the_dead_serve_any_name)
-{
-    pid_t pids[16];
-    start("", "max_concurrent=100");
-    for (int i = 0; i < 16; i++)
-        pids[i] = stopped(spawn(leave_calls_on_600_keys));
-    assert_int_equal(*store->arena.used, store->arena.for_lanes);
-    for (int i = 0; i < 16; i++)
-        kill_9(pids[i]);
-    breaker = breaker_in(store, "payments", "max_concurrent=2 window_calls=5000");
-    admitted(breaker);
-    admitted(breaker);
-    assert_int_equal(try_call(breaker), TC_REJECTED_FULL);
-}
-
-static bool call_once(void)
-{
-    return try_call(breaker) == 0 && raise(SIGSTOP) == 0;
-}
-
-TEST(calls_stop_reading_the_lanes_of_the_dead)
-{
-    pid_t pids[16];
-    start("", "");
-    breaker = breaker_in(store, "payments", "max_concurrent=2");
-    for (int i = 0; i < 16; i++)
-        pids[i] = stopped(spawn(call_once));
-    for (int i = 0; i < 16; i++)
-        kill_9(pids[i]);
-    assert_int_equal(lanes_of(breaker), 17);
-    calls(breaker, 4096, TC_SUCCESS);
-    assert_int_equal(lanes_of(breaker), 1);
-}
-
 static long first_key, key_count;
 
 /* Each of its keys must be new, and hold its own call and nothing else until it is dropped. */
@@ -349,9 +279,9 @@ static bool pass_keys_through_50_places(void)
             tc_breaker_release(*place);
         }
         *place = key(first_key + i);
-        if (!*place || tc_admit(*place, &permit, now) != 0 ||
+        if (!*place || tc_admit(*place, &permit, 0, 0, now) != 0 ||
             tc_record(*place, &permit, TC_FAILURE, now) != TC_FAILED ||
-            tc_admit(*place, &permit, now) != 0)
+            tc_admit(*place, &permit, 0, 0, now) != 0)
             return false;
     }
     return true;
@@ -370,9 +300,8 @@ TEST(a_default_store_serves_endless_keys_while_16_workers_come_and_go)
         if (i < workers)
             pids[i % 16] = spawn(pass_keys_through_50_places);
     }
-    assert_int_equal(tc_store_count(store), 1024);
-    assert_in_range(*store->arena.used, 50, 2048);
-    breaker_in(store, "payments", "max_concurrent=1");
+    assert_int_equal(names_in(store), 1024);
+    assert_true(isnan(stat_of(breaker_in(store, "payments", ""), TC_STAT_UNSHARED)));
 }
 
 /* Even keys only ever succeed, and odd ones fail. */
@@ -382,8 +311,8 @@ static bool keeps_to_itself(long number)
     tc_permit permit;
     tc_breaker *member = key(number);
     if (!member)
-        return error.kind == TC_ERROR_FULL;
-    tc_admit(member, &permit, now);
+        return true;
+    tc_admit(member, &permit, 0, 0, now);
     tc_record(member, &permit, number % 2 ? TC_FAILURE : TC_SUCCESS, now);
     tc_read_stats(member, &stats, now);
     tc_breaker_release(member);
@@ -419,11 +348,16 @@ TEST(kills_and_stops_at_random_points_never_mix_two_names_or_lose_a_slot)
         assert_int_equal(waitpid(victim, &status, 0), victim);
         assert_true(WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL);
         stopped(sleeper);
+        /* The sleeper may have the lock, and a new name would then wait a second. */
+        uint64_t lock = store->header->lock;
+        store->stuck_lock = lock;
         for (long number = 0; number < 12; number++)
             assert_true(keeps_to_itself(number));
-        pass(100, 104);
+        if (!tc_alive(store, lock % (UINT64_C(1) << TC_TICKET_BITS)))
+            pass(100, 104);
     }
     kill_9(sleeper);
+    tc_os_sleep(3000);
     for (long number = 200; number < 204; number++)
         assert_near(stat_of(keep(key(number)), TC_STAT_IN_FLIGHT), 0);
     assert_int_equal(names_in(store), 4);
@@ -431,18 +365,64 @@ TEST(kills_and_stops_at_random_points_never_mix_two_names_or_lose_a_slot)
 
 static tc_pool *pool_of(const tc_pool *old, const char *letters)
 {
-    static tc_settings settings;
-    tc_host hosts[4];
-    assert_true(parse_settings(&settings, TC_FOR_POOL, ""));
-    for (size_t i = 0; letters[i]; i++)
-        hosts[i] = (tc_host){.name = &letters[i], .length = 1, .weight = 1};
-    tc_parent parent = {.name = "p", .length = 1, .settings = &settings, .store = store};
-    return tc_pool_of_hosts(&parent, old, hosts, strlen(letters), &error);
+    tc_settings settings = settings_for(TC_FOR_POOL, "");
+    return pool_of_letters(&(tc_parent){"p", 1, &settings, store}, old, letters, 1);
 }
 
 static bool retired(const char *name)
 {
-    return tc_breaker_retired(keep(tc_store_get(store, name, strlen(name), &error)));
+    return tc_breaker_retired(watcher_of(store, name));
+}
+
+TEST(a_pool_dismisses_only_its_own_hosts)
+{
+    static const char *const names[] = {"p[a]", "ps[a]", "q[a]", "p"};
+    tc_settings settings = settings_for(TC_FOR_POOL, "");
+    start("", "");
+    for (int i = 0; i < 4; i++)
+        tc_breaker_release(tc_breaker_new(names[i], strlen(names[i]), &settings, store, &error));
+    tc_breaker *plain = breaker_in(store, "p[plain]", "");
+    tc_pool_free(pool_of(NULL, "b"));
+    for (int i = 0; i < 4; i++)
+        assert_int_equal(retired(names[i]), i == 0);
+    assert_false(tc_directory_left(store, plain->hold.slot));
+}
+
+TEST(a_name_stays_of_the_kind_that_made_it_until_it_is_removed)
+{
+    start("capacity=1", "");
+    tc_settings plain = settings_for(TC_FOR_BREAKER, "");
+    for (int removed = 0; removed < 2; removed++) {
+        pass(1, 1);
+        assert_true(!removed || tc_store_remove(store, "keys[1]", 7, &error));
+        tc_breaker_release(tc_breaker_new("keys[1]", 7, &plain, store, &error));
+        tc_breaker_release(key(2));
+        assert_int_equal(listed("keys[1]"), removed);
+    }
+}
+
+static bool pass_six_keys_for_ever(void)
+{
+    for (long number = 0;; number++)
+        tc_breaker_release(key(number % 6));
+    return true;
+}
+
+TEST(names_that_come_and_go_are_never_listed_twice_nor_a_steady_one_missed)
+{
+    start("capacity=5", "");
+    breaker_in(store, "a", "");
+    pid_t churner = spawn(pass_six_keys_for_ever);
+    for (int reads = 0; reads < 20000 || store->header->uses < 20000; reads++) {
+        size_t count;
+        tc_name *names = tc_store_names(store, &count, &error);
+        assert_true(count > 0 && names[0].length == 1);
+        for (size_t i = 1; i < count; i++)
+            assert_true(names[i].length == 7 &&
+                        (i == 1 || names[i].text[5] > names[i - 1].text[5]));
+        free(names);
+    }
+    kill_9(churner);
 }
 
 TEST(hosts_that_left_their_pool_leave_the_metrics)
@@ -471,24 +451,5 @@ TEST(hosts_that_left_their_pool_leave_the_metrics)
 int main(void)
 {
     pthread_atfork(NULL, NULL, stop_if_late);
-    const struct CMUnitTest tests[] = {
-        CASE(idle_closed_keys_go_first_and_an_operators_state_never),
-        CASE(a_large_store_keeps_its_newest_keys_and_its_plain_breakers),
-        CASE(keys_in_use_do_not_crowd_out_a_plain_breaker),
-        CASE(passing_keys_hand_on_their_large_windows_empty),
-        CASE(a_removed_name_starts_afresh_and_its_handles_follow),
-        CASE(removing_names_makes_room_for_ever),
-        CASE(a_view_never_shows_the_next_name_in_its_slot),
-        CASE(a_stopped_process_keeps_its_slot_and_a_killed_one_does_not),
-        CASE(a_child_keeps_the_slots_that_its_parent_lets_go),
-        CASE(a_daemon_that_closes_its_descriptors_keeps_its_slots),
-        CASE(a_child_that_wakes_to_find_its_slot_reused_moves_out),
-        CASE(a_process_without_a_row_pins_its_slots),
-        CASE(lanes_of_the_dead_serve_any_name),
-        CASE(calls_stop_reading_the_lanes_of_the_dead),
-        CASE(a_default_store_serves_endless_keys_while_16_workers_come_and_go),
-        CASE(kills_and_stops_at_random_points_never_mix_two_names_or_lose_a_slot),
-        CASE(hosts_that_left_their_pool_leave_the_metrics),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_every_test();
 }

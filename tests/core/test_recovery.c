@@ -16,12 +16,12 @@ TEST(the_deadline_is_kept_to_the_microsecond)
     now = 1.8e9 + 0.123456;
     calls(breaker, 1, TC_FAILURE);
     tc_permit permit;
-    assert_int_equal(tc_admit(breaker, &permit, now + 0.249998), TC_REJECTED_OPEN);
+    assert_int_equal(tc_admit(breaker, &permit, 0, 0, now + 0.249998), TC_REJECTED_OPEN);
     assert_true(permit.retry_after > 0 && permit.retry_after < 1e-5);
     assert_int_equal(permit.reason, TC_REASON_FAILURE_THRESHOLD);
-    tc_result result = tc_admit(breaker, &permit, now + 0.25);
+    tc_result result = tc_admit(breaker, &permit, 0, 0, now + 0.25);
     assert_true((result & TC_PROBE) && (result & TC_CHANGED));
-    assert_int_equal(tc_admit(breaker, &permit, now + 0.25), TC_REJECTED_OPEN);
+    assert_int_equal(tc_admit(breaker, &permit, 0, 0, now + 0.25), TC_REJECTED_OPEN);
     assert_true(permit.retry_after < 0);
 }
 
@@ -91,6 +91,48 @@ TEST(a_slow_probe_reopens_it)
                      TC_REASON_PROBE_FAILED);
 }
 
+TEST(a_probe_passes_at_its_first_answer_and_its_end_decides_nothing)
+{
+    static const char *const settings[] = {"", "failure_threshold=1 slow_call=1"};
+    for (int i = 0; i < 2; i++) {
+        tc_breaker *breaker = half_open(settings[i]);
+        tc_permit stream = admitted(breaker);
+        tc_open_ended(&stream);
+        assert_int_equal(state_of(breaker), TC_HALF_OPEN);
+        assert_int_equal(tc_new_reason(tc_answered(breaker, &stream, now)), TC_REASON_RECOVERED);
+        assert_int_equal(tc_answered(breaker, &stream, now), 0);
+        assert_int_equal(tc_record(breaker, &stream, TC_FAILURE, now += 60), TC_FAILED);
+        assert_int_equal(state_of(breaker), TC_CLOSED);
+        assert_near(stat_of(breaker, TC_STAT_SUCCESSES) + stat_of(breaker, TC_STAT_IN_FLIGHT), 0);
+    }
+}
+
+TEST(a_probe_that_is_answered_slowly_reopens_it_and_one_that_passed_counts_once)
+{
+    tc_breaker *breaker = half_open("slow_call=1 probes=2");
+    tc_permit first = admitted(breaker), second = admitted(breaker);
+    tc_answered(breaker, &first, now);
+    assert_int_equal(tc_record(breaker, &first, TC_SUCCESS, now), TC_SUCCEEDED);
+    assert_int_equal(tc_new_reason(tc_answered(breaker, &second, now + 2)), TC_REASON_PROBE_FAILED);
+}
+
+TEST(a_call_that_must_run_is_never_a_probe_and_decides_only_while_closed)
+{
+    tc_permit permit;
+    tc_breaker *breaker = breaker_with("failure_threshold=1 cooldown=10");
+    static const tc_state states[] = {TC_OPEN, TC_OPEN, TC_HALF_OPEN, TC_FORCED_OPEN};
+    for (int i = 0; i < 4; i++, now += 6) {
+        if (i == 3)
+            tc_force_open(breaker);
+        assert_int_equal(
+            tc_admit(breaker, &permit, TC_UNREFUSABLE, 0, now) & (TC_REJECTED | TC_PROBE), 0);
+        tc_record(breaker, &permit, i ? TC_SUCCESS : TC_FAILURE, now);
+        assert_int_equal(state_of(breaker), states[i]);
+    }
+    assert_near(stat_of(breaker, TC_STAT_SUCCESSES), 3);
+    assert_near(stat_of(breaker, TC_STAT_REJECTED), 0);
+}
+
 TEST(a_silent_probe_loses_its_slot_but_not_its_say)
 {
     tc_breaker *breaker = half_open("probe_timeout=5");
@@ -110,7 +152,7 @@ TEST(a_silent_probe_loses_its_slot_but_not_its_say)
 
 TEST(a_probe_that_is_ignored_or_kept_out_gives_its_slot_back)
 {
-    tc_breaker *breaker = breaker_with("max_concurrent=1");
+    tc_breaker *breaker = breaker_with(FIXED "max_concurrent=1");
     tc_permit hung = admitted(breaker);
     tc_trip(breaker, 0, now);
     assert_true(try_call(breaker) & TC_REJECTED_FULL);
@@ -121,7 +163,7 @@ TEST(a_probe_that_is_ignored_or_kept_out_gives_its_slot_back)
 
 TEST(a_probe_silent_for_years_does_not_wedge_it)
 {
-    tc_breaker *breaker = half_open("");
+    tc_breaker *breaker = half_open(FIXED);
     admitted(breaker);
     now += 3 * 365 * 86400.0;
     assert_int_equal(try_call(breaker), TC_PROBE);
@@ -129,7 +171,7 @@ TEST(a_probe_silent_for_years_does_not_wedge_it)
 
 TEST(only_a_running_probe_of_the_same_state_carries_riders)
 {
-    tc_breaker *breaker = half_open(""), *other = breaker_with("");
+    tc_breaker *breaker = half_open(FIXED), *other = breaker_with(FIXED);
     tc_permit probe = admitted(breaker), plain = admitted(other);
     assert_true(tc_rides(breaker, breaker, &probe));
     assert_false(tc_rides(other, breaker, &probe));
@@ -173,7 +215,7 @@ TEST(a_reset_while_closed_empties_the_window_and_the_row)
 
 TEST(tripping_an_open_breaker_only_moves_its_deadline)
 {
-    tc_breaker *breaker = breaker_with("");
+    tc_breaker *breaker = breaker_with(FIXED);
     assert_true(tc_trip(breaker, -1, now) & TC_CHANGED);
     assert_near(stat_of(breaker, TC_STAT_RETRY_AFTER), 30);
     assert_int_equal(tc_trip(breaker, 2e9, now), 0);
@@ -193,8 +235,8 @@ TEST(a_clock_far_out_of_range_is_clamped)
 
 static tc_result admit_from(tc_breaker *breaker, tc_permit *permit, uint64_t site)
 {
-    tc_result result = tc_admit_from(breaker, permit, 0, now);
-    return result == TC_WANTS_SITE ? tc_admit_from(breaker, permit, site, now) : result;
+    tc_result result = tc_admit(breaker, permit, TC_HAS_NO_SITE_YET, 0, now);
+    return result == TC_WANTS_SITE ? tc_admit(breaker, permit, 0, site, now) : result;
 }
 
 enum { REQUESTS = 200, DEPTH_MAX = 64 };
@@ -263,25 +305,5 @@ TEST(another_breakers_rejection_widens_nothing)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {
-        CASE(the_deadline_is_kept_to_the_microsecond),
-        CASE(a_burst_of_late_results_makes_one_transition_and_one_step),
-        CASE(the_cool_down_grows_to_its_cap_and_closing_resets_it),
-        CASE(jitter_spreads_both_ways_within_its_fraction),
-        CASE(probes_close_it_within_their_tolerance),
-        CASE(a_slow_probe_reopens_it),
-        CASE(a_silent_probe_loses_its_slot_but_not_its_say),
-        CASE(a_probe_that_is_ignored_or_kept_out_gives_its_slot_back),
-        CASE(a_probe_silent_for_years_does_not_wedge_it),
-        CASE(only_a_running_probe_of_the_same_state_carries_riders),
-        CASE(unseen_nesting_recovers_under_load_and_spares_a_dependency_that_is_down),
-        CASE(unseen_recursion_recovers_to_the_greatest_depth),
-        CASE(a_period_that_cannot_widen_gives_way_to_a_cool_down),
-        CASE(another_breakers_rejection_widens_nothing),
-        CASE(manual_states_hold_until_a_reset),
-        CASE(a_reset_while_closed_empties_the_window_and_the_row),
-        CASE(tripping_an_open_breaker_only_moves_its_deadline),
-        CASE(a_clock_far_out_of_range_is_clamped),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_every_test();
 }

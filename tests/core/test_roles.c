@@ -27,12 +27,11 @@ static void forget_pool(void)
     pool = NULL;
 }
 
-static void make_pool(const tc_host *list, const char *text, tc_policy policy, tc_store *store)
+static void make_pool(const tc_host *list, const char *text, tc_store *store)
 {
     forget_pool();
     parent.store = store;
     assert_true(parse_settings(&settings, TC_FOR_POOL, text));
-    settings.value[TC_POLICY] = policy;
     set_hosts(list, 3);
 }
 
@@ -50,8 +49,7 @@ static size_t pick(const char *key, const bool *tried, tc_permit *permit)
     size_t host;
     tc_result result;
     do {
-        result = key ? tc_pool_pick_by_key(pool, key, strlen(key), tried, &host, permit, now)
-                     : tc_pool_pick(pool, tried, &host, permit, now);
+        result = tc_pool_pick(pool, key, key ? strlen(key) : 0, tried, &host, permit, now);
     } while (result & TC_AGAIN);
     assert_false(tc_refused(result));
     return host;
@@ -76,20 +74,12 @@ static void recover(tc_breaker *host)
     calls(host, 1, TC_SUCCESS);
 }
 
-static void teach(tc_breaker *host, double seconds)
-{
-    for (int i = 0; i < 300; i++) {
-        tc_permit permit = admitted(host);
-        tc_record(host, &permit, TC_SUCCESS, now += seconds);
-    }
-}
-
 TEST(a_host_has_its_role_until_it_leaves_the_pool)
 {
     tc_store *stores[] = {NULL, open_store("store", TC_STORE_CREATE, "")};
     for (int i = 0; i < 2; i++) {
         tc_role role;
-        make_pool(mixed, "", TC_ROUND_ROBIN, stores[i]);
+        make_pool(mixed, FIXED, stores[i]);
         assert_true(tc_breaker_role(hosts[1], &role));
         assert_int_equal(role.pool_length, 4);
         assert_int_equal(role.weight, 3);
@@ -108,9 +98,9 @@ TEST(a_role_that_does_not_fit_its_host_is_none)
 {
     static const uint64_t cases[][2] = {{0, 4}, {TC_WEIGHT_MAX + 1, 4}, {1, 0}, {1, 3}, {1, 200}};
     tc_role role;
-    make_pool(even, "", TC_ROUND_ROBIN, NULL);
+    make_pool(even, FIXED, NULL);
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
-        hosts[0]->extra->host.role = cases[i][0] | cases[i][1] << 24;
+        tc_circuit_of(hosts[0])->shared->role = cases[i][0] | cases[i][1] << 24;
         assert_false(tc_breaker_role(hosts[0], &role));
     }
     forget_pool();
@@ -119,7 +109,7 @@ TEST(a_role_that_does_not_fit_its_host_is_none)
 TEST(shares_follow_weights_ejections_and_backups)
 {
     double unused;
-    make_pool(mixed, "", TC_ROUND_ROBIN, NULL);
+    make_pool(mixed, FIXED, NULL);
     assert_shares(0.25, 0.75, 0);
     tc_force_open(hosts[0]);
     tc_force_open(hosts[1]);
@@ -133,12 +123,12 @@ TEST(shares_follow_weights_ejections_and_backups)
 
 TEST(an_ejected_host_has_a_share_only_in_shadow_mode)
 {
-    make_pool(even, "", TC_ROUND_ROBIN, NULL);
+    make_pool(even, FIXED, NULL);
     tc_trip(hosts[0], 10, now);
     assert_shares(0, 0.5, 0.5);
     now += 10;
     assert_shares(0, 0.5, 0.5);
-    make_pool(even, "shadow=true", TC_ROUND_ROBIN, NULL);
+    make_pool(even, FIXED "shadow=true", NULL);
     tc_trip(hosts[0], 10, now);
     assert_shares(1.0 / 3, 1.0 / 3, 1.0 / 3);
     assert_true(tc_pool_has_untried(pool, (bool[]){false, true, true}));
@@ -147,60 +137,19 @@ TEST(an_ejected_host_has_a_share_only_in_shadow_mode)
 
 TEST(a_view_shows_the_shares_and_a_host_without_a_role_weighs_one)
 {
-    make_pool(mixed, "", TC_ROUND_ROBIN, open_store("store", TC_STORE_CREATE, ""));
+    make_pool(mixed, FIXED, open_store("store", TC_STORE_CREATE, ""));
     tc_store *view = open_store("store", TC_STORE_VIEW, "");
     for (int i = 0; i < 3; i++)
         hosts[i] = keep(tc_store_get(view, tc_breaker_name(hosts[i], NULL), 7, &error));
-    tc_pool *over_views = tc_pool_new(hosts, 3, &settings, &error);
-    assert_non_null(over_views);
-    tc_pool_free(over_views);
     assert_shares(0.25, 0.75, 0);
-    hosts[2] = breaker_with("");
+    hosts[2] = breaker_with(FIXED);
     assert_shares(0.2, 0.6, 0.2);
-    forget_pool();
-}
-
-TEST(an_adaptive_host_that_is_much_slower_gives_up_most_turns)
-{
-    make_pool(even, "adaptive=true", TC_ROUND_ROBIN, NULL);
-    teach(hosts[0], 2);
-    assert_int_equal(calls_to(0, 30, NULL, NULL), 10);
-    teach(hosts[1], 0.02);
-    teach(hosts[2], 0.02);
-    assert_in_range(calls_to(0, 900, NULL, NULL), 1, 90);
-    assert_int_equal(calls_to(0, 20, NULL, (bool[]){false, true, true}), 20);
-    tc_disable(hosts[0]);
-    assert_int_equal(calls_to(0, 30, NULL, NULL), 10);
-    tc_reset(hosts[0]);
-    teach(hosts[0], 2);
-    tc_disable(hosts[1]);
-    tc_disable(hosts[2]);
-    assert_int_equal(calls_to(0, 30, NULL, NULL), 10);
-    tc_force_open(hosts[1]);
-    tc_force_open(hosts[2]);
-    assert_int_equal(calls_to(0, 30, NULL, NULL), 30);
-    forget_pool();
-}
-
-TEST(a_slow_host_does_not_yield_to_hosts_that_are_no_longer_adaptive)
-{
-    tc_settings changes;
-    make_pool(even, "adaptive=true", TC_ROUND_ROBIN, NULL);
-    tc_settings_init(&changes, TC_FOR_BREAKER);
-    assert_true(
-        tc_settings_set(&changes, "adaptive", 8, (tc_value){TC_VALUE_OFF, 0, NULL}, &error));
-    teach(hosts[0], 2);
-    for (int i = 1; i < 3; i++) {
-        teach(hosts[i], 0.02);
-        assert_true(tc_breaker_configure(hosts[i], &changes, &error));
-    }
-    assert_int_equal(calls_to(0, 30, NULL, NULL), 10);
     forget_pool();
 }
 
 TEST(a_retry_goes_to_the_least_busy_of_the_untried_hosts)
 {
-    make_pool(even, "", TC_LEAST_BUSY, NULL);
+    make_pool(even, FIXED "policy=least_busy", NULL);
     admitted(hosts[1]);
     admitted(hosts[2]);
     admitted(hosts[2]);
@@ -213,7 +162,7 @@ TEST(a_light_host_gets_the_calls_of_heavy_ones_that_are_busy)
 {
     static const tc_host list[] = {
         {"a", 1, 1, false, 0}, {"b", 1, 1000, false, 0}, {"c", 1, 1000, false, 0}};
-    make_pool(list, "", TC_LEAST_BUSY, NULL);
+    make_pool(list, FIXED "policy=least_busy", NULL);
     admitted(hosts[1]);
     admitted(hosts[2]);
     assert_int_equal(calls_to(0, 200, NULL, NULL), 200);
@@ -224,7 +173,7 @@ TEST(a_least_busy_host_that_is_full_gives_way_to_the_next)
 {
     static const tc_host list[] = {
         {"a", 1, 3, false, 0}, {"b", 1, 1, false, 0}, {"c", 1, 3, false, 0}};
-    make_pool(list, "max_concurrent=2", TC_LEAST_BUSY, NULL);
+    make_pool(list, FIXED "max_concurrent=2 policy=least_busy", NULL);
     for (int i = 0; i < 5; i++)
         admitted(hosts[(3 - i % 3) % 3]);
     assert_int_equal(calls_to(1, 20, NULL, NULL), 20);
@@ -233,7 +182,7 @@ TEST(a_least_busy_host_that_is_full_gives_way_to_the_next)
 
 TEST(a_probe_is_not_put_off_because_its_host_looks_busy)
 {
-    make_pool(even, "", TC_LEAST_BUSY, NULL);
+    make_pool(even, FIXED "policy=least_busy", NULL);
     admitted(hosts[0]);
     tc_trip(hosts[0], 0, now);
     assert_int_equal(calls_to(0, 3, NULL, NULL), 1);
@@ -242,7 +191,7 @@ TEST(a_probe_is_not_put_off_because_its_host_looks_busy)
 
 TEST(a_busy_host_serves_on_while_the_others_are_ramping_up)
 {
-    make_pool(even, "ramp=1000", TC_LEAST_BUSY, NULL);
+    make_pool(even, FIXED "ramp=1000 policy=least_busy", NULL);
     recover(hosts[0]);
     recover(hosts[1]);
     admitted(hosts[2]);
@@ -256,7 +205,7 @@ TEST(a_busy_host_serves_on_while_the_others_are_ramping_up)
 TEST(in_shadow_mode_a_ramp_moves_no_key_and_no_turn)
 {
     tc_permit permit;
-    make_pool(even, "ramp=1000 shadow=true", TC_ROUND_ROBIN, NULL);
+    make_pool(even, FIXED "ramp=1000 shadow=true", NULL);
     size_t host = pick("key", NULL, &permit);
     tc_record(hosts[host], &permit, TC_SUCCESS, now);
     recover(hosts[host]);
@@ -265,36 +214,43 @@ TEST(in_shadow_mode_a_ramp_moves_no_key_and_no_turn)
     forget_pool();
 }
 
-TEST(a_member_is_private_only_if_the_store_cannot_take_it)
+TEST(a_key_that_is_too_long_makes_no_member)
 {
     char key[TC_NAME_MAX];
-    bool is_private = true;
-    make_pool(even, "", TC_ROUND_ROBIN, open_store("store", TC_STORE_CREATE, ""));
-    keep(tc_member_new_or_private(&parent, "d", 1, &is_private, &error));
-    assert_false(is_private);
-    memset(key, 'k', sizeof key);
-    assert_null(tc_member_new_or_private(&parent, key, sizeof key, &is_private, &error));
-    assert_false(is_private);
+    assert_null(tc_member_new(&parent, memset(key, 'k', sizeof key), sizeof key, &error));
     assert_int_equal(error.kind, TC_ERROR_VALUE);
-    assert_int_equal(names_in(parent.store), 4);
-    forget_pool();
 }
 
-TEST(a_weight_must_be_a_whole_number_in_range)
+/* Returns how many of the calls it got. */
+static int serve_slowly_on_the_first(int count)
 {
-    static const double weights[] = {0, 1.5, TC_WEIGHT_MAX + 1};
-    for (int i = 0; i < 3; i++) {
-        tc_host host = {"a", 1, weights[i], false, 0};
-        assert_null(tc_pool_of_hosts(&parent, NULL, &host, 1, &error));
-        assert_message("must be a whole number from 1 to 1000000");
+    int got = 0;
+    while (count--) {
+        tc_permit permit;
+        size_t host = pick(NULL, NULL, &permit);
+        tc_record(hosts[host], &permit, TC_SUCCESS, now += host ? 0.02 : 2);
+        got += host == 0;
     }
+    return got;
+}
+
+TEST(a_slow_host_gives_up_turns_but_not_retries_and_only_under_the_default_rule)
+{
+    make_pool(even, "", NULL);
+    serve_slowly_on_the_first(900);
+    assert_in_range(serve_slowly_on_the_first(900), 1, 150);
+    assert_int_equal(calls_to(0, 20, NULL, (bool[]){false, true, true}), 20);
+    for (int i = 0; i < 3; i++)
+        assert_true(reconfigure(hosts[i], FIXED));
+    assert_int_equal(calls_to(0, 30, NULL, NULL), 10);
+    forget_pool();
 }
 
 TEST(a_name_that_begins_another_is_a_host_of_its_own)
 {
     static const tc_host list[] = {
         {"aa", 2, 1, false, 0}, {"a", 1, 1, false, 0}, {"aaa", 3, 1, false, 0}};
-    make_pool(even, "", TC_ROUND_ROBIN, NULL);
+    make_pool(even, FIXED, NULL);
     set_hosts(list, 3);
     assert_int_equal(tc_pool_host(pool, 0).was, TC_NO_HOST);
     assert_int_equal(tc_pool_host(pool, 1).was, 0);
@@ -304,23 +260,5 @@ TEST(a_name_that_begins_another_is_a_host_of_its_own)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {
-        CASE(a_host_has_its_role_until_it_leaves_the_pool),
-        CASE(a_role_that_does_not_fit_its_host_is_none),
-        CASE(shares_follow_weights_ejections_and_backups),
-        CASE(an_ejected_host_has_a_share_only_in_shadow_mode),
-        CASE(a_view_shows_the_shares_and_a_host_without_a_role_weighs_one),
-        CASE(an_adaptive_host_that_is_much_slower_gives_up_most_turns),
-        CASE(a_slow_host_does_not_yield_to_hosts_that_are_no_longer_adaptive),
-        CASE(a_retry_goes_to_the_least_busy_of_the_untried_hosts),
-        CASE(a_light_host_gets_the_calls_of_heavy_ones_that_are_busy),
-        CASE(a_least_busy_host_that_is_full_gives_way_to_the_next),
-        CASE(a_probe_is_not_put_off_because_its_host_looks_busy),
-        CASE(a_busy_host_serves_on_while_the_others_are_ramping_up),
-        CASE(in_shadow_mode_a_ramp_moves_no_key_and_no_turn),
-        CASE(a_member_is_private_only_if_the_store_cannot_take_it),
-        CASE(a_weight_must_be_a_whole_number_in_range),
-        CASE(a_name_that_begins_another_is_a_host_of_its_own),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_every_test();
 }

@@ -59,7 +59,7 @@ TEST(a_rate_is_compared_by_division_and_a_success_can_meet_it)
 
 TEST(a_count_window_forgets_exactly_its_oldest_call)
 {
-    static const char *const sizes[] = {"window_calls=752", "window_calls=753",
+    static const char *const sizes[] = {"window_calls=240", "window_calls=241",
                                         "window_calls=10000"};
     for (int i = 0; i < 3; i++) {
         tc_breaker *breaker = breaker_with(sizes[i]);
@@ -161,7 +161,7 @@ TEST(a_shadow_rejection_is_counted_and_the_call_is_not)
     tc_breaker *breaker = breaker_with("failure_threshold=1 shadow=true");
     calls(breaker, 1, TC_FAILURE);
     tc_permit permit;
-    tc_result result = tc_admit(breaker, &permit, now);
+    tc_result result = tc_admit(breaker, &permit, 0, 0, now);
     assert_int_equal(result, TC_REJECTED_OPEN | TC_SHADOWED);
     assert_false(tc_refused(result));
     assert_int_equal(tc_record(breaker, &permit, TC_SUCCESS, now), 0);
@@ -170,17 +170,44 @@ TEST(a_shadow_rejection_is_counted_and_the_call_is_not)
 
 TEST(a_retry_after_opens_for_that_long_up_to_the_cap)
 {
-    tc_breaker *breaker = breaker_with("cooldown_max=100");
+    tc_breaker *breaker = breaker_with(FIXED "cooldown_max=100");
     tc_permit first = admitted(breaker), late = admitted(breaker), none = admitted(breaker);
     assert_int_equal(tc_record_retry_after(breaker, &none, 0, now), TC_FAILED);
     assert_int_equal(tc_new_reason(tc_record_retry_after(breaker, &first, 7, now)),
                      TC_REASON_RETRY_AFTER);
-    assert_int_equal(tc_record_retry_after(breaker, &late, 50, now), TC_FAILED);
+    assert_int_equal(tc_record_retry_after(breaker, &late, 5, now), TC_FAILED);
     assert_near(stat_of(breaker, TC_STAT_RETRY_AFTER), 7);
     now += 7;
     tc_permit probe = admitted(breaker);
     tc_record_retry_after(breaker, &probe, INFINITY, now);
     assert_near(stat_of(breaker, TC_STAT_RETRY_AFTER), 100);
+}
+
+TEST(a_longer_retry_after_from_a_running_call_extends_an_opening_but_no_order)
+{
+    static const char *const settings[] = {"", FIXED};
+    for (int i = 0; i < 2; i++) {
+        tc_breaker *breaker = breaker_with(settings[i]);
+        tc_permit running[6];
+        for (int call = 0; call < 6; call++)
+            running[call] = admitted(breaker);
+        tc_record_retry_after(breaker, &running[0], 1, now);
+        assert_int_equal(tc_record_retry_after(breaker, &running[1], 60, now), TC_FAILED);
+        assert_near(stat_of(breaker, TC_STAT_RETRY_AFTER), 60);
+        assert_near(stat_of(breaker, TC_STAT_OPENED), 1);
+        now += 60;
+        assert_int_equal(state_of(breaker), TC_HALF_OPEN);
+        assert_true(tc_record_retry_after(breaker, &running[2], 1e6, now) & TC_CHANGED);
+        assert_near(stat_of(breaker, TC_STAT_RETRY_AFTER), 300);
+
+        tc_fleet_order(breaker, TC_ORDER_OPEN, 5, 5, now);
+        tc_record_retry_after(breaker, &running[3], 60, now);
+        assert_int_equal(reason_of(breaker), TC_REASON_FLEET_TRIP);
+        tc_disable(breaker);
+        assert_int_equal(tc_record_retry_after(breaker, &running[4], 60, now), TC_FAILED);
+        tc_reset(breaker);
+        assert_int_equal(tc_record_retry_after(breaker, &running[5], 60, now), TC_FAILED);
+    }
 }
 
 TEST(the_cores_own_clock_serves_short_and_long_limits)
@@ -199,22 +226,5 @@ TEST(the_cores_own_clock_serves_short_and_long_limits)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {
-        CASE(failures_in_a_row_open_it_and_any_success_ends_the_row),
-        CASE(a_count_of_failures_opens_it_whatever_succeeds_between_them),
-        CASE(a_run_ages_in_a_window_unless_a_rate_reads_that),
-        CASE(a_rate_is_compared_by_division_and_a_success_can_meet_it),
-        CASE(a_count_window_forgets_exactly_its_oldest_call),
-        CASE(a_time_window_drops_a_tenth_at_a_time_even_before_the_clocks_zero),
-        CASE(a_window_is_empty_after_hours_of_silence),
-        CASE(old_failures_do_not_return_when_their_tag_comes_round),
-        CASE(a_call_longer_than_the_window_counts_when_it_ends),
-        CASE(a_cancelled_call_fails_only_past_slow_call),
-        CASE(an_answered_call_is_timed_to_its_answer),
-        CASE(rejections_and_second_reports_are_no_outcome),
-        CASE(a_shadow_rejection_is_counted_and_the_call_is_not),
-        CASE(a_retry_after_opens_for_that_long_up_to_the_cap),
-        CASE(the_cores_own_clock_serves_short_and_long_limits),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_every_test();
 }

@@ -2,14 +2,6 @@
 
 #include <string.h>
 
-static tc_settings parsed(tc_scope scope, const char *text)
-{
-    tc_settings settings;
-    if (!parse_settings(&settings, scope, text))
-        fail_msg("%s: %s", text, error.message);
-    return settings;
-}
-
 static void refused(tc_scope scope, const char *text, tc_error_kind kind, const char *message)
 {
     tc_settings settings;
@@ -26,13 +18,13 @@ TEST(defaults_follow_the_settings_given)
         tc_setting setting;
         double value;
     } cases[] = {
-        {"", TC_FAILURE_RATE, 0.5},
-        {"", TC_MIN_CALLS, 20},
-        {"", TC_WINDOW_CALLS, 100},
-        {"", TC_SLOW_RATE, 0},
-        {"", TC_COOLDOWN_MAX, 300},
+        {FIXED, TC_FAILURE_RATE, 0.5},
+        {FIXED, TC_MIN_CALLS, 20},
+        {FIXED, TC_WINDOW_CALLS, 100},
+        {FIXED, TC_SLOW_RATE, 0},
+        {FIXED, TC_COOLDOWN_MAX, 300},
         {"failure_threshold=3", TC_FAILURE_RATE, 0},
-        {"failure_threshold=off", TC_FAILURE_RATE, 0.5},
+        {FIXED "failure_threshold=off", TC_FAILURE_RATE, 0.5},
         {"failure_threshold=3 failure_rate=0.2", TC_MIN_CALLS, 20},
         {"failure_threshold=3 slow_call=2s", TC_SLOW_RATE, 0.5},
         {"window_calls=7", TC_MIN_CALLS, 7},
@@ -41,13 +33,15 @@ TEST(defaults_follow_the_settings_given)
         {"shadow=true clock=fake", TC_SHADOW, 1},
     };
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++)
-        assert_near(parsed(TC_FOR_BREAKER, cases[i].text).value[cases[i].setting], cases[i].value);
-    assert_near(parsed(TC_FOR_POOL, "").value[TC_COOLDOWN_FACTOR], 2);
-    assert_near(parsed(TC_FOR_POOL, "cooldown=300").value[TC_COOLDOWN_FACTOR], 1);
-    assert_near(parsed(TC_FOR_POOL, "cooldown_factor=3").value[TC_COOLDOWN_FACTOR], 3);
-    assert_near(parsed(TC_FOR_POOL, "outlier_stdev=2 window_calls=30").value[TC_OUTLIER_MIN_CALLS],
-                30);
-    assert_near(parsed(TC_FOR_GROUP, "").value[TC_MAX_SIZE], 1000);
+        assert_near(settings_for(TC_FOR_BREAKER, cases[i].text).value[cases[i].setting],
+                    cases[i].value);
+    assert_near(settings_for(TC_FOR_POOL, FIXED).value[TC_COOLDOWN_FACTOR], 2);
+    assert_near(settings_for(TC_FOR_POOL, "cooldown=300").value[TC_COOLDOWN_FACTOR], 1);
+    assert_near(settings_for(TC_FOR_POOL, "cooldown_factor=3").value[TC_COOLDOWN_FACTOR], 3);
+    assert_near(
+        settings_for(TC_FOR_POOL, "outlier_stdev=2 window_calls=30").value[TC_OUTLIER_MIN_CALLS],
+        30);
+    assert_near(settings_for(TC_FOR_GROUP, "").value[TC_MAX_SIZE], 1000);
 }
 
 TEST(a_bad_value_is_refused_by_name_and_value)
@@ -105,7 +99,7 @@ TEST(settings_that_conflict_or_do_nothing_are_refused)
         {"min_calls=101", "more than window_calls=100"},
         {"min_calls=off", "min_calls cannot be off"},
         {"window_calls=off", "window_calls cannot be off"},
-        {"cooldown_max=5", "less than cooldown=30"},
+        {FIXED "cooldown_max=5", "less than cooldown=30"},
         {"cooldown=300 cooldown_factor=2", "cooldown_factor=2 has no effect"},
         {"probe_tolerance=1", "less than probes=1"},
         {"clock=fake store=path", "clock cannot be used with store"},
@@ -113,7 +107,7 @@ TEST(settings_that_conflict_or_do_nothing_are_refused)
         {"outlier_min_calls=3", "without outlier_stdev"},
         {"outlier_stdev=2 outlier_min_hosts=off", "cannot be off"},
         {"outlier_stdev=2 outlier_min_calls=off", "cannot be off"},
-        {"outlier_stdev=2 outlier_min_calls=101", "more than window_calls"},
+        {FIXED "outlier_stdev=2 outlier_min_calls=101", "more than window_calls"},
     };
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++)
         refused(TC_FOR_POOL, cases[i][0], TC_ERROR_VALUE, cases[i][1]);
@@ -121,23 +115,25 @@ TEST(settings_that_conflict_or_do_nothing_are_refused)
 
 TEST(settings_round_trip)
 {
-    static const char *const cases[] = {"", "failure_threshold=2", "failure_rate=off shadow=true",
+    static const char *const cases[] = {"", FIXED, "failure_threshold=2",
+                                        "failure_rate=off shadow=true",
                                         "window=3 slow_call=1 stall_threshold=2 jitter=0.1"};
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
-        tc_settings first = parsed(TC_FOR_BREAKER, cases[i]), second;
+        tc_settings first = settings_for(TC_FOR_BREAKER, cases[i]), second;
         tc_settings_init(&second, TC_FOR_BREAKER);
         for (tc_setting each = 0; each < TC_BREAKER_SETTINGS; each++) {
             const char *name = tc_setting_name(each);
             assert_true(
+                !tc_setting_listed(&first, each) ||
                 tc_settings_set(&second, name, strlen(name), tc_setting_get(&first, each), &error));
         }
         assert_true(tc_settings_finish(&second, &error));
         assert_true(tc_settings_equal(&first, &second));
         assert_true(tc_settings_equal(&first, tc_breaker_settings(breaker_with(cases[i]))));
-        second = parsed(TC_FOR_BREAKER, "probes=2");
+        second = settings_for(TC_FOR_BREAKER, "probes=2");
         assert_false(tc_settings_equal(&first, &second));
     }
-    tc_settings store = parsed(TC_FOR_STORE, "");
+    tc_settings store = settings_for(TC_FOR_STORE, "");
     assert_int_equal(tc_setting_get(&store, TC_MODE).type, TC_VALUE_INTEGER);
 }
 
@@ -149,13 +145,12 @@ TEST(a_refusal_names_the_setting_that_is_meant_or_in_the_way)
     assert_null(strstr(error.message, "only a"));
     refused(TC_FOR_POOL, "share_hosts=true", TC_ERROR_VALUE, "no effect without store");
     refused(TC_FOR_BREAKER, "clock=f store=path", TC_ERROR_VALUE, "cannot be used with store");
-    assert_near(parsed(TC_FOR_BREAKER, "clock=f").value[TC_CLOCK], 1);
+    assert_near(settings_for(TC_FOR_BREAKER, "clock=f").value[TC_CLOCK], 1);
     refused(TC_FOR_BREAKER, "failure_threshold=3 window_calls=9", TC_ERROR_VALUE,
             "window_calls=9 has no effect without failure_rate");
     refused(TC_FOR_BREAKER, "failure_count=10 window_calls=9", TC_ERROR_VALUE,
             "failure_count=10 must not be more than window_calls=9");
     refused(TC_FOR_BREAKER, "adaptive=true cooldown=9", TC_ERROR_VALUE, "no effect with adaptive");
-    refused(TC_FOR_BREAKER, "adaptive=true ramp=9", TC_ERROR_VALUE, "no effect with adaptive");
 }
 
 TEST(a_window_is_listed_only_if_a_rule_of_the_breaker_reads_it)
@@ -170,29 +165,40 @@ TEST(a_window_is_listed_only_if_a_rule_of_the_breaker_reads_it)
         {"failure_threshold=3 window=10 outlier_stdev=2", 0},
     };
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
-        tc_settings settings = parsed(TC_FOR_POOL, cases[i].text);
+        tc_settings settings = settings_for(TC_FOR_POOL, cases[i].text);
         assert_near(tc_setting_get(&settings, TC_WINDOW).number, cases[i].window);
     }
 }
 
-TEST(a_change_keeps_what_was_chosen)
+TEST(naming_a_setting_of_the_fixed_rules_selects_them)
 {
-    tc_settings changes;
-    tc_settings_init(&changes, TC_FOR_BREAKER);
-    changes.given = UINT64_C(1) << TC_WINDOW_CALLS;
-    tc_settings timed = parsed(TC_FOR_BREAKER, "window=10");
-    assert_true(tc_settings_change(&timed, &changes, &error));
-    assert_near(timed.value[TC_WINDOW], 10);
-
-    changes.value[TC_WINDOW_CALLS] = 40;
-    tc_settings strict = parsed(TC_FOR_BREAKER, "min_calls=50");
-    assert_false(tc_settings_change(&strict, &changes, &error));
-    assert_message("min_calls=50 must not be more than window_calls=40");
-
-    changes.given |= UINT64_C(1) << TC_WINDOW;
-    changes.value[TC_WINDOW] = 5;
-    assert_false(tc_settings_change(&timed, &changes, &error));
-    assert_message("give one of the two");
+    static const char *const fixed[] = {
+        "adaptive=false",   "adaptive=off",    "failure_threshold=5", "failure_rate=0.5",
+        "failure_rate=off", "failure_count=5", "min_calls=20",        "window_calls=100",
+        "window=10",        "slow_call=1",     "cooldown=30",         "cooldown_factor=1",
+        "jitter=0.1",       "probes=1",        "probe_timeout=60",    "ramp=5"};
+    static const char *const self_tuning[] = {"",
+                                              "adaptive=true",
+                                              "max_concurrent=5",
+                                              "shadow=true",
+                                              "timed=true",
+                                              "retry_budget=0.1",
+                                              "cooldown_max=5",
+                                              "failure_threshold=off",
+                                              "slow_call=off",
+                                              "adaptive=true slow_call=1",
+                                              "adaptive=true ramp=5",
+                                              "store=path",
+                                              "clock=f"};
+    for (tc_scope scope = TC_FOR_BREAKER; scope <= TC_FOR_POOL; scope *= 2) {
+        for (size_t i = 0; i < sizeof fixed / sizeof *fixed; i++)
+            assert_near(settings_for(scope, fixed[i]).value[TC_ADAPTIVE], 0);
+        for (size_t i = 0; i < sizeof self_tuning / sizeof *self_tuning; i++)
+            assert_near(settings_for(scope, self_tuning[i]).value[TC_ADAPTIVE], 1);
+    }
+    assert_near(settings_for(TC_FOR_POOL, "outlier_stdev=2 max_ejected=0.3").value[TC_ADAPTIVE], 1);
+    assert_near(
+        settings_for(TC_FOR_POOL, "adaptive=true outlier_stdev=2 window=9").value[TC_WINDOW], 9);
 }
 
 TEST(retry_after_needs_a_failing_status_that_names_a_delay)
@@ -206,16 +212,5 @@ TEST(retry_after_needs_a_failing_status_that_names_a_delay)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {
-        CASE(defaults_follow_the_settings_given),
-        CASE(a_bad_value_is_refused_by_name_and_value),
-        CASE(a_wrong_type_or_name_is_refused),
-        CASE(settings_that_conflict_or_do_nothing_are_refused),
-        CASE(settings_round_trip),
-        CASE(a_refusal_names_the_setting_that_is_meant_or_in_the_way),
-        CASE(a_window_is_listed_only_if_a_rule_of_the_breaker_reads_it),
-        CASE(a_change_keeps_what_was_chosen),
-        CASE(retry_after_needs_a_failing_status_that_names_a_delay),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_every_test();
 }

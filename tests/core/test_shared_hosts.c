@@ -1,9 +1,11 @@
 /* Pools across processes: lists that workers share, and calls that they leave behind. */
 #define _GNU_SOURCE
 #include "members/pool.h"
+#include "store/document.h"
 #include "support.h"
 
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -15,7 +17,7 @@ static void start(const char *store_settings)
 {
     parent =
         (tc_parent){"pool", 4, &settings, open_store("store", TC_STORE_CREATE, store_settings)};
-    assert_true(parse_settings(&settings, TC_FOR_POOL, "share_hosts=true store=1"));
+    assert_true(parse_settings(&settings, TC_FOR_POOL, FIXED "share_hosts=true store=1"));
 }
 
 static void finish(void)
@@ -38,11 +40,7 @@ static bool replace(int worker, tc_pool *made)
 /* Each letter is a host. */
 static bool set_hosts(int worker, const char *letters, double weight)
 {
-    tc_host hosts[26];
-    for (size_t i = 0; letters[i]; i++)
-        hosts[i] = (tc_host){.name = letters + i, .length = 1, .weight = weight};
-    return replace(worker,
-                   tc_pool_of_hosts(&parent, pools[worker], hosts, strlen(letters), &error));
+    return replace(worker, pool_of_letters(&parent, pools[worker], letters, weight));
 }
 
 static const char *hosts_of(int worker)
@@ -111,65 +109,92 @@ TEST(no_worker_sees_half_of_a_list_while_writers_race_pause_and_die)
             tc_os_sleep(100);
             assert_whole();
         }
-        kill(paused, SIGSTOP);
-        stopped(paused);
         kill_9(killed);
-        assert_true(set_hosts(0, lists[1], 2));
-        assert_string_equal(hosts_of(0), lists[1]);
-        kill(paused, SIGCONT);
-        tc_os_sleep(100);
         kill_9(paused);
         assert_whole();
+        assert_true(set_hosts(0, lists[1], 2));
+        assert_string_equal(hosts_of(0), lists[1]);
     }
     finish();
 }
 
-TEST(a_write_that_another_has_overtaken_changes_nothing)
+static int publisher;
+
+/* Of 1,000 hosts, whose names have that length. */
+static bool set_many_hosts(int worker, int length, double weight)
 {
-    tc_list_copy late;
+    static char names[TC_HOSTS_MAX][TC_NAME_MAX];
+    static tc_host hosts[TC_HOSTS_MAX];
+    for (int i = 0; i < TC_HOSTS_MAX; i++) {
+        snprintf(names[i], sizeof names[i], "%0*d", length, i);
+        hosts[i] = (tc_host){names[i], (size_t)length, weight, false, 0};
+    }
+    return replace(worker, tc_pool_of_hosts(&parent, pools[worker], hosts, TC_HOSTS_MAX, &error));
+}
+
+static bool publish_when_woken(void)
+{
+    return raise(SIGSTOP) == 0 && set_many_hosts(0, 200, 2 + publisher % 2);
+}
+
+TEST(dozens_who_publish_a_large_list_at_once_all_succeed_with_one_write_each_at_most)
+{
+    enum { PUBLISHERS = 48 };
+    pid_t pids[PUBLISHERS];
     start("");
-    set_hosts(0, "ab", 1);
-    assert_true(tc_shared_list_read(&pools[0]->shared, &late, &error));
-    set_hosts(0, "c", 1);
-    assert_int_equal(tc_shared_list_write(&pools[0]->shared, &late, &error), TC_LIST_RACED);
-    free(late.bytes);
-    assert_string_equal(hosts_of(0), "c");
+    assert_true(set_many_hosts(0, 200, 1));
+    for (publisher = 0; publisher < PUBLISHERS; publisher++)
+        pids[publisher] = stopped(spawn(publish_when_woken));
+    for (int i = 0; i < PUBLISHERS; i++)
+        kill(pids[i], SIGCONT);
+    for (int i = 0; i < PUBLISHERS; i++)
+        join(pids[i]);
+    assert_in_range(tc_document_revision(parent.store, TC_HOST_LISTS), 3, 1 + PUBLISHERS);
+    assert_true(tc_pool_outdated(pools[0]) &&
+                replace(0, tc_pool_follow(&parent, pools[0], &error)));
+    assert_in_range(tc_pool_host(pools[0], 0).weight, 2, 3);
+    assert_near(tc_pool_host(pools[0], TC_HOSTS_MAX - 1).weight, tc_pool_host(pools[0], 0).weight);
     finish();
 }
 
-TEST(a_worker_keeps_its_hosts_if_the_list_is_damaged_and_the_next_list_mends_it)
+TEST(a_list_without_room_changes_nothing_and_gets_the_room_of_pools_that_are_gone)
 {
-    start("");
+    start("capacity=4");
     set_hosts(0, "a", 1);
-    set_hosts(1, "b", 1);
-    tc_list_record *record = pools[0]->shared.record;
-    parent.store->arena.units[((uint32_t)record->buffers[record->head & 1] >> 5) - 1].words[3] ^= 1;
-    assert_null(tc_pool_follow(&parent, pools[0], &error));
-    assert_message("damaged list of hosts");
-    set_hosts(2, "c", 1);
-    assert_string_equal(hosts_of(1), "c");
-    finish();
-}
-
-TEST(a_list_that_the_store_has_no_room_for_changes_nothing)
-{
-    start("");
-    set_hosts(0, "a", 1);
-    set_hosts(1, "a", 1);
-    atomic_store(parent.store->arena.used, parent.store->arena.for_lanes);
-    assert_false(set_hosts(0, "b", 1));
+    parent.name = "gone";
+    assert_true(set_hosts(1, "a", 1) && set_many_hosts(1, 30, 1));
+    parent.name = "next";
+    assert_true(set_hosts(2, "b", 1));
+    uint64_t revision = tc_document_revision(parent.store, TC_HOST_LISTS);
+    assert_false(set_many_hosts(2, 30, 1));
     assert_message("no room for a shared list");
+    assert_int_equal(tc_document_revision(parent.store, TC_HOST_LISTS), revision);
+
+    tc_pool_free(pools[1]);
+    pools[1] = NULL;
+    assert_true(set_many_hosts(2, 30, 1));
+    parent.name = "pool";
+    set_hosts(1, "", 1);
     assert_string_equal(hosts_of(1), "a");
-    parent.name = "else";
-    assert_false(set_hosts(2, "b", 1));
-    assert_int_equal(error.kind, TC_ERROR_FULL);
+    finish();
+}
+
+TEST(a_worker_starts_with_hosts_that_it_has_no_room_to_share)
+{
+    start("capacity=4");
+    assert_true(set_many_hosts(0, 100, 1));
+    assert_false(tc_pool_outdated(pools[0]));
+    assert_int_equal(tc_pool_size(pools[0]), TC_HOSTS_MAX);
+    parent.store = open_store("store", TC_STORE_VIEW, "");
+    assert_false(set_hosts(1, "a", 1));
+    assert_message("through a view");
     finish();
 }
 
 static size_t pick(tc_permit *permit)
 {
     size_t host;
-    tc_pool_pick(pools[0], NULL, &host, permit, TC_NOW);
+    tc_pool_pick(pools[0], NULL, 0, NULL, &host, permit, TC_NOW);
     return host;
 }
 
@@ -194,7 +219,7 @@ static int calls_to_the_first_host(void)
 TEST(another_workers_calls_make_a_host_busy_until_that_worker_dies)
 {
     start("");
-    settings.value[TC_POLICY] = TC_LEAST_BUSY;
+    settings = settings_for(TC_FOR_POOL, FIXED "policy=least_busy");
     set_hosts(0, "ab", 1);
     pid_t worker = stopped(spawn(stop_in_a_call));
     assert_int_equal(calls_to_the_first_host(), 0);
@@ -211,17 +236,21 @@ TEST(a_worker_refuses_a_shared_list_that_is_cut_short_or_has_a_bad_weight)
     static const char *const messages[] = {"damaged list of hosts", "must be a whole number"};
     start("");
     for (int bad_weight = 0; bad_weight < 2; bad_weight++) {
-        tc_list_copy list;
+        tc_document all;
+        tc_item list;
+        unsigned char bytes[64];
         assert_true(set_hosts(0, "ab", 1));
-        assert_true(tc_shared_list_read(&pools[0]->shared, &list, &error));
-        if (bad_weight)
-            list.bytes[8] = 0;
-        else
-            list.size--;
-        assert_int_equal(tc_shared_list_write(&pools[0]->shared, &list, &error), TC_LIST_WRITTEN);
-        free(list.bytes);
+        assert_true(tc_document_read(parent.store, TC_HOST_LISTS, &all, &error));
+        assert_true(tc_document_next(&all, &(size_t){0}, &list));
+        list.value = memcpy(bytes, list.value, list.value_size);
+        bytes[8] = (unsigned char)!bad_weight;
+        list.value_size -= !bad_weight;
+        assert_true(tc_document_put(&all, list, &error));
+        tc_document_write(parent.store, TC_HOST_LISTS, &all);
+        free(all.bytes);
         assert_null(tc_pool_follow(&parent, pools[0], &error));
         assert_message(messages[bad_weight]);
+        assert_true(pools[0]->next_follow > 0);
         pools[0]->next_follow = INT64_MAX;
         assert_string_equal(hosts_of(0), "ab");
     }
@@ -242,15 +271,5 @@ TEST(a_pool_that_shares_no_list_is_never_outdated)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {
-        CASE(a_list_reaches_every_worker_and_outlasts_their_restarts),
-        CASE(no_worker_sees_half_of_a_list_while_writers_race_pause_and_die),
-        CASE(a_write_that_another_has_overtaken_changes_nothing),
-        CASE(a_worker_keeps_its_hosts_if_the_list_is_damaged_and_the_next_list_mends_it),
-        CASE(a_list_that_the_store_has_no_room_for_changes_nothing),
-        CASE(another_workers_calls_make_a_host_busy_until_that_worker_dies),
-        CASE(a_worker_refuses_a_shared_list_that_is_cut_short_or_has_a_bad_weight),
-        CASE(a_pool_that_shares_no_list_is_never_outdated),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_every_test();
 }

@@ -1,4 +1,5 @@
 /* Which host a pick takes: weights, backups, load, keys, retries, ramps and checks. */
+#include "circuit/ramp.h"
 #include "members/pool.h"
 #include "support.h"
 
@@ -20,27 +21,20 @@ static void set_hosts(size_t count)
     pool = made;
 }
 
-/* A negative weight is a backup's. Without weights, each is 1. */
+/* A negative weight is a backup's. Without weights, each is 1. The rules are the fixed ones. */
 static void make_pool(size_t count, const int *weights, const char *text)
 {
     static char names[TC_HOSTS_MAX][8];
     tc_pool_free(pool);
     pool = NULL;
-    assert_true(parse_settings(&settings, TC_FOR_POOL, text));
+    char fixed[200];
+    snprintf(fixed, sizeof fixed, FIXED "%s", text);
+    settings = settings_for(TC_FOR_POOL, fixed);
     for (size_t i = 0; i < count; i++) {
         int weight = weights ? weights[i] : 1;
         size_t length = (size_t)snprintf(names[i], sizeof names[i], "h%d", (int)(i % TC_HOSTS_MAX));
         hosts[i] = (tc_host){names[i], length, weight < 0 ? -weight : weight, weight < 0, 0};
     }
-    set_hosts(count);
-}
-
-static void serve_by_load(void)
-{
-    size_t count = tc_pool_size(pool);
-    settings.value[TC_POLICY] = TC_LEAST_BUSY;
-    tc_pool_free(pool);
-    pool = NULL;
     set_hosts(count);
 }
 
@@ -57,8 +51,7 @@ static size_t take(int key, const bool *tried, tc_permit *permit)
     char text[16];
     size_t host, length = (size_t)snprintf(text, sizeof text, "user%d", key);
     do {
-        last = key < 0 ? tc_pool_pick(pool, tried, &host, permit, now)
-                       : tc_pool_pick_by_key(pool, text, length, tried, &host, permit, now);
+        last = tc_pool_pick(pool, key < 0 ? NULL : text, length, tried, &host, permit, now);
     } while (last & TC_AGAIN);
     return tc_refused(last) ? TC_NO_HOST : host;
 }
@@ -177,8 +170,7 @@ TEST(a_retry_never_goes_over_the_cap)
 TEST(the_least_busy_host_serves_among_many)
 {
     tc_permit permits[100], extra;
-    make_pool(100, NULL, "");
-    serve_by_load();
+    make_pool(100, NULL, "policy=least_busy");
     for (size_t i = 0; i < 100; i++)
         assert_int_equal(take(-1, NULL, &permits[i]), i);
     tc_record(host_at(71), &permits[71], TC_SUCCESS, now);
@@ -195,11 +187,10 @@ TEST(the_least_busy_host_serves_among_many)
 TEST(a_host_that_is_idle_because_it_fails_does_not_draw_the_calls)
 {
     tc_permit held;
-    make_pool(5, NULL, "max_ejected=0");
-    serve_by_load();
+    make_pool(5, NULL, "max_ejected=0 policy=least_busy");
     for (size_t host = 0; host < 4; host++) {
         for (size_t i = 0; i < (host ? 2 : 1); i++)
-            tc_admit(host_at(host), &held, now);
+            tc_admit(host_at(host), &held, 0, 0, now);
     }
     tc_trip(host_at(4), 10, now);
     run(100, false, NULL);
@@ -242,7 +233,7 @@ TEST(a_host_that_ramps_up_takes_back_turns_and_keys_by_degrees)
     tc_pool_report(pool, 0, false, now);
     tc_pool_report(pool, 0, true, now);
     now += 5;
-    double share = tc_ramp_share(host_at(0), now);
+    double share = tc_ramp_share(tc_host_circuit(pool, 0), now);
     assert_true(share > 0.3 && share < 0.7);
     run(1000, false, NULL);
     assert_true(fabs(served[0] - 1000 * share / (1 + share)) < 2);
@@ -269,7 +260,7 @@ TEST(checks_stand_in_for_probes_until_the_checker_falls_silent)
     assert_int_equal(tc_new_reason(tc_pool_report(pool, 0, false, now)), TC_REASON_CHECK_FAILED);
     assert_int_equal(tc_pool_report(pool, 0, false, now), 0);
     assert_int_equal(tc_new_reason(tc_pool_report(pool, 0, true, now)), TC_REASON_RECOVERED);
-    tc_fleet_order(host_at(0), TC_ORDER_FORCE_OPEN, 60, now);
+    tc_fleet_order(host_at(0), TC_ORDER_FORCE_OPEN, 60, 0, now);
     assert_int_equal(tc_pool_report(pool, 0, true, now), 0);
 }
 
@@ -296,7 +287,7 @@ TEST(transitions_that_nobody_counted_are_found)
 {
     make_pool(3, NULL, "");
     run(3, false, NULL);
-    atomic_store(&host_at(1)->extra->host.role, 0);
+    atomic_store(&tc_host_circuit(pool, 1)->shared->role, 0);
     tc_force_open(host_at(1));
     run(4, false, NULL);
     assert_int_equal(served[1], 0);
@@ -305,11 +296,11 @@ TEST(transitions_that_nobody_counted_are_found)
     assert_served(1, 1, 1);
 }
 
-TEST(a_pick_does_not_wait_for_a_thread_that_is_drawing_up_the_rota)
+TEST(a_pick_does_not_wait_for_a_thread_that_is_working_out_the_turns)
 {
     make_pool(3, (int[]){2, 1, 1}, "");
     run(4, false, NULL);
-    atomic_fetch_or(&pool->rota.stamp, 1);
+    atomic_fetch_or(&pool->turns.stamp, 1);
     tc_force_open(host_at(1));
     run(6, false, NULL);
     assert_served(4, 0, 2);
@@ -320,7 +311,7 @@ static void *pick_many(void *wrong)
     for (int i = 0; i < 20000; i++) {
         size_t host;
         tc_permit permit;
-        tc_result result = tc_pool_pick(pool, NULL, &host, &permit, now);
+        tc_result result = tc_pool_pick(pool, NULL, 0, NULL, &host, &permit, now);
         if (result || host == 0 || host == 5)
             atomic_store((atomic_bool *)wrong, true);
         else
@@ -356,29 +347,10 @@ TEST(a_reader_works_out_the_shares_from_the_hosts_alone)
     assert_true(tc_breaker_role(handles[3], &role) && role.backup && role.pool_length == 4);
     keep(tc_breaker_retain(handles[3]));
     set_hosts(3);
-    assert_false(tc_breaker_role(handles[3], &role) || tc_breaker_role(breaker_with(""), &role));
+    assert_false(tc_breaker_role(handles[3], &role) || tc_breaker_role(breaker_with(FIXED), &role));
 }
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {
-        CASE(each_host_stays_close_to_its_share_and_has_it_exactly_in_each_round),
-        CASE(setting_the_same_weights_again_starves_no_host),
-        CASE(a_wrong_weight_is_refused),
-        CASE(a_retry_past_a_very_heavy_host_still_goes_by_weight),
-        CASE(backups_serve_only_while_no_other_host_is_up),
-        CASE(a_retry_never_goes_over_the_cap),
-        CASE(the_least_busy_host_serves_among_many),
-        CASE(a_host_that_is_idle_because_it_fails_does_not_draw_the_calls),
-        CASE(keys_follow_the_weights_and_only_an_ejected_hosts_keys_move),
-        CASE(a_key_finds_the_last_host_with_room),
-        CASE(a_host_that_ramps_up_takes_back_turns_and_keys_by_degrees),
-        CASE(checks_stand_in_for_probes_until_the_checker_falls_silent),
-        CASE(one_checker_has_the_lease_until_it_lapses_or_is_given_up),
-        CASE(transitions_that_nobody_counted_are_found),
-        CASE(a_pick_does_not_wait_for_a_thread_that_is_drawing_up_the_rota),
-        CASE(threads_get_a_serving_host_while_others_come_and_go),
-        CASE(a_reader_works_out_the_shares_from_the_hosts_alone),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_every_test();
 }

@@ -72,13 +72,5 @@ TEST(grpc_codes_stand_for_statuses)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {
-        CASE(server_errors_fail_and_throttling_is_nothing_by_default),
-        CASE(a_list_replaces_the_default),
-        CASE(an_ignored_status_counts_as_nothing_even_if_listed_as_failing),
-        CASE(only_statuses_are_listed),
-        CASE(retry_after_needs_a_failure_that_names_a_delay),
-        CASE(grpc_codes_stand_for_statuses),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_every_test();
 }

@@ -1,7 +1,7 @@
 /* Breakers that share a store. */
 #define _GNU_SOURCE
 #include "breaker/handle.h"
-#include "store/slot.h"
+#include "store/processes.h"
 
 #include "support.h"
 
@@ -15,15 +15,9 @@ static tc_store *new_store(const char *settings)
     return open_store("store", TC_STORE_CREATE, settings);
 }
 
-static tc_breaker *get(tc_store *store, const char *name)
-{
-    return keep(tc_store_get(store, name, strlen(name), &error));
-}
-
 TEST(state_outlives_every_handle)
 {
-    tc_settings settings;
-    assert_true(parse_settings(&settings, TC_FOR_BREAKER, "failure_threshold=3"));
+    tc_settings settings = settings_for(TC_FOR_BREAKER, "failure_threshold=3");
     for (int i = 0; i < 3; i++) {
         tc_store *store = tc_store_open(path_of("store"), TC_STORE_CREATE, NULL, NULL, &error);
         tc_breaker *breaker = tc_breaker_new("api", 3, &settings, store, &error);
@@ -35,7 +29,7 @@ TEST(state_outlives_every_handle)
     tc_store *store = new_store("capacity=5");
     assert_int_equal(tc_store_capacity(store), 1024);
     assert_near(stat_of(breaker_in(store, "api", "cooldown=1"), TC_STAT_RETRY_AFTER), 20);
-    assert_int_equal(state_of(breaker_in(store, "other", "")), TC_CLOSED);
+    assert_int_equal(state_of(breaker_in(store, "other", FIXED)), TC_CLOSED);
 }
 
 TEST(a_process_has_one_store_for_each_file)
@@ -56,36 +50,43 @@ TEST(each_handle_judges_the_shared_window_by_its_own_rules)
     assert_true(calls(strict, 1, TC_SUCCESS) & TC_CHANGED);
 }
 
-TEST(a_new_shape_replaces_the_old_and_empties_the_window)
+TEST(handles_with_different_windows_never_damage_each_others)
 {
+    static const struct {
+        const char *settings;
+        double calls;
+    } kinds[] = {
+        {"window_calls=9000", 300}, {"window=100", 300}, {"window=5", 0}, {"window_calls=40", 40}};
     tc_store *store = new_store("");
-    tc_breaker *old = breaker_in(store, "api", "");
-    calls(old, 10, TC_FAILURE);
-    assert_false(tc_breaker_reshaped(breaker_in(store, "api", "failure_threshold=99")));
-    assert_false(tc_breaker_reshaped(breaker_in(store, "api", "min_calls=50")));
-    assert_near(stat_of(old, TC_STAT_CALLS_IN_WINDOW), 10);
-    static const char *const shapes[] = {"window=5", "window_calls=9000", "window_calls=8000",
-                                         "window_calls=4"};
+    tc_breaker *handles[4];
+    for (int i = 0; i < 4; i++)
+        handles[i] = breaker_in(store, "api", kinds[i].settings);
+    calls(handles[1], 1, TC_SUCCESS);
+    for (int i = 1; i < 300; i++)
+        calls(handles[i % 4], 1, i % 5 == 4 ? TC_FAILURE : TC_SUCCESS);
+    now += 6;
+    breaker_in(store, "api", "");
+    watcher_of(store, "api");
+    assert_true(reconfigure(breaker_in(store, "api", "window=1"), "window_calls=4"));
     for (int i = 0; i < 4; i++) {
-        assert_true(tc_breaker_reshaped(breaker_in(store, "api", shapes[i])));
-        calls(old, 3, TC_FAILURE);
-        assert_near(stat_of(old, TC_STAT_CALLS_IN_WINDOW), 3);
+        assert_near(stat_of(handles[i], TC_STAT_CALLS_IN_WINDOW), kinds[i].calls);
+        assert_near(stat_of(handles[i], TC_STAT_FAILURE_RATE), kinds[i].calls ? 0.2 : 0);
+        assert_false(tc_breaker_warning(handles[i], &error));
     }
-    assert_true(calls(old, 1, TC_FAILURE) & TC_CHANGED);
-    breaker_in(store, "api", "window=1");
-    assert_int_equal(state_of(old), TC_OPEN);
 }
 
-TEST(a_first_shape_is_no_replacement)
+TEST(a_time_window_that_is_in_use_outlasts_any_number_of_others)
 {
+    char text[32];
     tc_store *store = new_store("");
-    calls(breaker_in(store, "same", "failure_threshold=9"), 2, TC_FAILURE);
-    calls(breaker_in(store, "timed", "failure_threshold=9"), 2, TC_FAILURE);
-    tc_breaker *same = breaker_in(store, "same", ""),
-               *timed = breaker_in(store, "timed", "window=9");
-    assert_false(tc_breaker_reshaped(same) || tc_breaker_reshaped(timed));
-    assert_near(stat_of(same, TC_STAT_CALLS_IN_WINDOW), 2);
-    assert_near(stat_of(timed, TC_STAT_CALLS_IN_WINDOW), 0);
+    tc_breaker *steady = breaker_in(store, "api", "window=100");
+    for (int i = 1; i <= 8; i++, now += 10) {
+        calls(steady, 1, TC_FAILURE);
+        snprintf(text, sizeof text, "window=%d", i);
+        calls(breaker_in(store, "api", text), 1, TC_SUCCESS);
+    }
+    assert_near(stat_of(steady, TC_STAT_CALLS_IN_WINDOW), 16);
+    assert_near(stat_of(steady, TC_STAT_FAILURE_RATE), 0.5);
 }
 
 TEST(get_attaches_with_the_newest_settings)
@@ -93,36 +94,35 @@ TEST(get_attaches_with_the_newest_settings)
     tc_store *store = new_store("");
     breaker_in(store, "api", "cooldown=1");
     tc_breaker *newest = breaker_in(store, "api", "cooldown=2 slow_call=3 shadow=true");
-    assert_true(
-        tc_settings_equal(tc_breaker_settings(get(store, "api")), tc_breaker_settings(newest)));
+    assert_true(tc_settings_equal(tc_breaker_settings(watcher_of(store, "api")),
+                                  tc_breaker_settings(newest)));
     assert_null(tc_store_get(store, "apj", 3, &error));
     assert_int_equal(error.kind, TC_ERROR_MISSING);
     assert_null(tc_store_get(store, "", 0, &error));
-    assert_int_equal(tc_store_count(store), 1);
+    assert_int_equal(names_in(store), 1);
 }
 
-TEST(a_full_store_refuses_a_new_name_and_keeps_the_old)
+TEST(names_are_listed_in_the_order_of_their_bytes)
 {
-    char name[TC_NAME_MAX], listed[TC_NAME_MAX];
-    tc_store *store = new_store("capacity=300");
-    for (uint32_t i = 0; i < 300; i++) {
-        snprintf(name, sizeof name, "a breaker numbered %u", i);
-        breaker_in(store, name, "");
-        assert_int_equal(tc_store_name(store, i, listed), strlen(name));
-        assert_memory_equal(listed, name, strlen(name));
+    static const char *const sorted[] = {"a", "ab", "b", "é"};
+    size_t count;
+    tc_store *store = new_store("");
+    for (int i = 0; i < 4; i++)
+        breaker_in(store, sorted[(i * 3 + 1) % 4], "");
+    tc_name *names = tc_store_names(store, &count, &error);
+    assert_int_equal(count, 4);
+    for (int i = 0; i < 4; i++) {
+        assert_int_equal(names[i].length, strlen(sorted[i]));
+        assert_memory_equal(names[i].text, sorted[i], names[i].length);
     }
-    assert_int_equal(tc_store_name(store, 300, listed), 0);
-    tc_breaker *old = breaker_in(store, "a breaker numbered 7", "");
-    assert_null(tc_breaker_new("new", 3, tc_breaker_settings(old), store, &error));
-    assert_int_equal(error.kind, TC_ERROR_FULL);
-    assert_message("capacity of 300");
+    free(names);
 }
 
 TEST(a_view_shows_what_is_due_and_changes_nothing)
 {
     tc_breaker *writer = breaker_in(new_store(""), "api", "slow_call=1");
     tc_store *view = open_store("store", TC_STORE_VIEW, "");
-    tc_breaker *reader = get(view, "api");
+    tc_breaker *reader = watcher_of(view, "api");
     assert_int_equal(try_call(reader), TC_REJECTED_OPEN);
     assert_int_equal(tc_force_open(reader) | tc_trip(reader, 1, now), 0);
     assert_int_equal(tc_fleet_take(reader, 1, now).counts.calls, 0);
@@ -132,11 +132,6 @@ TEST(a_view_shows_what_is_due_and_changes_nothing)
     now += 5;
     assert_int_equal(state_of(reader), TC_HALF_OPEN);
     assert_true(try_call(writer) & TC_CHANGED);
-    size_t host;
-    tc_permit permit;
-    tc_pool *pool = tc_pool_new(&reader, 1, tc_breaker_settings(reader), &error);
-    assert_int_equal(tc_pool_pick(pool, NULL, &host, &permit, now), TC_REJECTED_OPEN);
-    tc_pool_free(pool);
     assert_null(tc_breaker_new("api", 3, tc_breaker_settings(writer), view, &error));
     assert_int_equal(error.number, EROFS);
 }
@@ -144,81 +139,31 @@ TEST(a_view_shows_what_is_due_and_changes_nothing)
 TEST(a_reboot_clears_timed_state_and_keeps_manual_states_and_counts)
 {
     tc_store *store = new_store(""), *view = open_store("store", TC_STORE_VIEW, "");
-    calls(breaker_in(store, "open", ""), 20, TC_FAILURE);
-    tc_force_open(breaker_in(store, "forced", ""));
-    tc_fleet_synced(get(store, "open"), now);
-    store->slots[0].boot = store->slots[1].boot = store->boot + 2;
+    calls(breaker_in(store, "open", FIXED), 20, TC_FAILURE);
+    tc_force_open(breaker_in(store, "forced", FIXED));
+    tc_fleet_synced(watcher_of(store, "open"), now);
+    store->boot = view->boot += 2;
     tc_store *const readers[] = {view, store};
     for (int i = 0; i < 2; i++) {
-        tc_breaker *breaker = get(readers[i], "open");
+        tc_breaker *breaker = watcher_of(readers[i], "open");
         assert_int_equal(state_of(breaker), TC_CLOSED);
         assert_near(stat_of(breaker, TC_STAT_CALLS_IN_WINDOW), 0);
         assert_near(stat_of(breaker, TC_STAT_FAILURES), 20);
         assert_true(isnan(stat_of(breaker, TC_STAT_SYNC_AGE)));
-        assert_int_equal(state_of(get(readers[i], "forced")), TC_FORCED_OPEN);
+        assert_int_equal(state_of(watcher_of(readers[i], "forced")), TC_FORCED_OPEN);
     }
-    tc_trip(get(store, "open"), 9, now);
-    assert_int_equal(state_of(get(store, "open")), TC_OPEN);
+    tc_trip(watcher_of(store, "open"), 9, now);
+    assert_int_equal(state_of(watcher_of(store, "open")), TC_OPEN);
 }
 
 TEST(calls_from_before_a_power_cut_do_not_pass_to_a_process_of_the_next_boot)
 {
     tc_store *store = new_store("");
     admitted(breaker_in(store, "api", "max_concurrent=1"));
-    tc_holds_leave(store, false);
-    store->header->tickets = 0; /* The lane reached the disk, and the header did not. */
+    tc_process_leave(store, true);
+    store->header->tickets = 0; /* The row reached the disk, and the counter did not. */
     store->boot += 2000;
-    breaker_in(store, "other", "max_concurrent=1");
     assert_int_equal(try_call(breaker_in(store, "api", "max_concurrent=1")), 0);
-}
-
-TEST(torn_settings_give_way_to_the_older_copy)
-{
-    tc_store *store = new_store("");
-    breaker_in(store, "api", "cooldown=1");
-    breaker_in(store, "api", "cooldown=2");
-    tc_slot *slot = &store->slots[0];
-    slot->settings[slot->newest].value[TC_PROBES]++;
-    assert_near(tc_breaker_settings(get(store, "api"))->value[TC_COOLDOWN], 1);
-    slot->settings[!slot->newest].checksum++;
-    assert_null(tc_store_get(store, "api", 3, &error));
-    assert_message("damaged settings");
-
-    tc_settings wild = *tc_breaker_settings(breaker_with(""));
-    wild.value[TC_PROBES] = 1000;
-    tc_slot_publish(store, 1, &(tc_name){"api", 3, 0}, &wild);
-    assert_null(tc_store_get(store, "api", 3, &error));
-    breaker_in(store, "api", "");
-    get(store, "api");
-}
-
-TEST(damaged_links_and_lengths_stay_in_bounds)
-{
-    char name[TC_NAME_MAX];
-    tc_store *store = new_store("capacity=2");
-    tc_breaker *breaker = breaker_in(store, "api", "max_concurrent=5 window_calls=5000");
-    tc_shared *shared = breaker->shared;
-    tc_word *link = &store->arena.units[tc_pointer_node(breaker->extra->lanes) - 1].lane.link;
-    *link |= breaker->extra->lanes;
-    shared->large_ring = UINT32_MAX;
-    shared->control = TC_REASON_SPARE_CLOSED;
-    calls(breaker, 1000, TC_SUCCESS);
-    assert_near(stat_of(breaker, TC_STAT_CALLS_IN_WINDOW), 752);
-    shared->shape = 1000000;
-    assert_near(stat_of(breaker, TC_STAT_CALLS_IN_WINDOW), 100);
-
-    store->slots[0].name[0] ^= 1;
-    assert_int_equal(tc_store_name(store, 0, name), 0);
-    store->slots[0].name[0] = UINT64_MAX;
-    assert_int_equal(tc_store_name(store, 0, name), 0);
-    store->slots[0].length = 5000;
-    assert_int_equal(tc_store_name(store, 0, name), 0);
-    for (int i = 0; i < 2 * TC_BUCKETS_PER_SLOT; i++)
-        store->buckets[i] = i % 2 ? 77 : (UINT64_C(5) << TC_NODE_BITS) + 1;
-    assert_int_equal(state_of(breaker_in(store, "new", "")), TC_CLOSED);
-    get(store, "new");
-    store->header->slots_used = 99;
-    assert_int_equal(tc_store_count(store), store->slot_count);
 }
 
 TEST(a_reason_from_a_later_release_keeps_its_state)
@@ -233,7 +178,8 @@ TEST(a_reason_from_a_later_release_keeps_its_state)
         tc_reset(breaker);
         if (states[i] == TC_OPEN)
             tc_trip(breaker, 5, now);
-        breaker->shared->control += reasons[i] - tc_control_reason(breaker->shared->control);
+        tc_word *control = &tc_circuit_of(breaker)->shared->control;
+        *control += reasons[i] - tc_control_reason(*control);
         assert_int_equal(state_of(breaker), states[i]);
         assert_string_equal(tc_reason_name(reason_of(breaker)), "unknown");
         assert_int_equal(tc_refused(try_call(breaker)), i == 1 || i == 3);
@@ -245,20 +191,5 @@ TEST(a_reason_from_a_later_release_keeps_its_state)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {
-        CASE(state_outlives_every_handle),
-        CASE(a_process_has_one_store_for_each_file),
-        CASE(each_handle_judges_the_shared_window_by_its_own_rules),
-        CASE(a_new_shape_replaces_the_old_and_empties_the_window),
-        CASE(a_first_shape_is_no_replacement),
-        CASE(get_attaches_with_the_newest_settings),
-        CASE(a_full_store_refuses_a_new_name_and_keeps_the_old),
-        CASE(a_view_shows_what_is_due_and_changes_nothing),
-        CASE(a_reboot_clears_timed_state_and_keeps_manual_states_and_counts),
-        CASE(torn_settings_give_way_to_the_older_copy),
-        CASE(damaged_links_and_lengths_stay_in_bounds),
-        CASE(a_reason_from_a_later_release_keeps_its_state),
-        CASE(calls_from_before_a_power_cut_do_not_pass_to_a_process_of_the_next_boot),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_every_test();
 }

@@ -14,7 +14,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-static char good[1 << 19];
+static char good[1 << 21];
 
 static size_t read_file(const char *file, char *bytes)
 {
@@ -63,12 +63,12 @@ static struct stat status_of(const char *file)
     return status;
 }
 
-TEST(a_new_file_is_private_reserved_and_under_6_KiB_a_breaker)
+TEST(a_new_file_is_private_reserved_and_under_18_KiB_a_breaker)
 {
     open_store("store", TC_STORE_CREATE, "");
     struct stat status = status_of("store");
     assert_int_equal(status.st_mode & 0777, 0600);
-    assert_in_range(status.st_size, 1024 * 4096, 1024 * 6144);
+    assert_in_range(status.st_size, 1024 * 4096, 1024 * 18432);
     assert_true(status.st_blocks * 512 >= status.st_size);
 }
 
@@ -77,8 +77,7 @@ TEST(the_mode_and_group_are_set_whatever_the_umask)
     char group[16];
     gid_t gid = geteuid() == 0 ? 54321 : getegid();
     snprintf(group, sizeof group, "%u", gid);
-    tc_settings settings;
-    assert_true(parse_settings(&settings, TC_FOR_STORE, "mode=432 capacity=1"));
+    tc_settings settings = settings_for(TC_FOR_STORE, "mode=432 capacity=1");
     mode_t mask = umask(077);
     tc_store_release(tc_store_open(path_of("store"), TC_STORE_CREATE, &settings, group, &error));
     umask(mask);
@@ -110,8 +109,8 @@ TEST(a_file_that_is_no_store_is_refused_and_left_alone)
         char flip;
         const char *cause;
     } damage[] = {
-        {offsetof(tc_preamble, version), 1, "format version 3, from a newer tripcoil"},
-        {offsetof(tc_preamble, version), 2, "damaged header"},
+        {offsetof(tc_preamble, version), 7, "format version 4, from a newer tripcoil"},
+        {offsetof(tc_preamble, version), 3, "damaged header"},
         {offsetof(tc_preamble, version) + 3, 1, "damaged header"},
         {offsetof(tc_preamble, layout), 1, "another kind of machine"},
         {offsetof(tc_preamble, capacity), 2, "damaged header"},
@@ -181,25 +180,15 @@ TEST(a_sparse_copy_gets_its_disk_space_at_open)
 
 TEST(deleting_the_file_splits_old_users_from_new)
 {
-    tc_breaker *old = breaker_in(open_store("store", TC_STORE_CREATE, ""), "api", "");
+    tc_breaker *old = breaker_in(open_store("store", TC_STORE_CREATE, ""), "api", FIXED);
     unlink(path_of("store"));
     tc_trip(old, -1, now);
     assert_int_equal(state_of(old), TC_OPEN);
-    assert_int_equal(state_of(breaker_in(open_store("store", TC_STORE_CREATE, ""), "api", "")),
+    assert_int_equal(state_of(breaker_in(open_store("store", TC_STORE_CREATE, ""), "api", FIXED)),
                      TC_CLOSED);
 }
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {
-        CASE(a_new_file_is_private_reserved_and_under_6_KiB_a_breaker),
-        CASE(the_mode_and_group_are_set_whatever_the_umask),
-        CASE(a_file_that_is_no_store_is_refused_and_left_alone),
-        CASE(a_path_that_is_no_file_is_refused),
-        CASE(a_file_spoiled_while_open_is_refused_at_the_next_open),
-        CASE(running_out_of_room_is_an_error_at_open_and_leaves_no_file),
-        CASE(a_sparse_copy_gets_its_disk_space_at_open),
-        CASE(deleting_the_file_splits_old_users_from_new),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_every_test();
 }

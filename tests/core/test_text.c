@@ -6,8 +6,7 @@ TEST(a_name_is_any_text_up_to_255_bytes)
 {
     char name[256];
     size_t length;
-    tc_settings settings;
-    assert_true(parse_settings(&settings, TC_FOR_BREAKER, ""));
+    tc_settings settings = settings_for(TC_FOR_BREAKER, "");
     memset(name, 'n', sizeof name);
     name[3] = '\0';
     tc_breaker *breaker = keep(tc_breaker_new(name, 255, &settings, NULL, &error));
@@ -55,11 +54,5 @@ TEST(a_member_is_named_after_its_parent_and_key)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {
-        CASE(a_name_is_any_text_up_to_255_bytes),
-        CASE(malformed_text_is_no_name),
-        CASE(quoting_leaves_nothing_that_acts_on_a_terminal),
-        CASE(a_member_is_named_after_its_parent_and_key),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_every_test();
 }

@@ -39,7 +39,7 @@ static void *arrive_then_fail(void *breaker)
 {
     tc_permit permit;
     pthread_barrier_wait(&barrier);
-    tc_result result = tc_admit(breaker, &permit, now);
+    tc_result result = tc_admit(breaker, &permit, 0, 0, now);
     admissions += !tc_refused(result);
     events += !!(result & TC_CHANGED);
     pthread_barrier_wait(&barrier);
@@ -65,7 +65,7 @@ static void *mixed_calls(void *breaker)
     pthread_barrier_wait(&barrier);
     for (int i = 0; i < CALLS; i++) {
         tc_permit permit;
-        if (tc_refused(tc_admit(breaker, &permit, now)))
+        if (tc_refused(tc_admit(breaker, &permit, 0, 0, now)))
             continue;
         admissions++;
         excess += ++running > 3;
@@ -115,12 +115,12 @@ static void *do_everything(void *breaker)
         tc_permit permit;
         tc_stats stats;
         int roll = rand_r(&seed) % 200;
-        note(tc_admit(breaker, &permit, TC_NOW));
+        note(tc_admit(breaker, &permit, 0, 0, TC_NOW));
         note(tc_record(breaker, &permit, (tc_outcome)(roll % 4), TC_NOW));
         note(roll == 0   ? tc_force_open(breaker)
              : roll < 8  ? tc_reset(breaker)
              : roll < 12 ? tc_trip(breaker, 0, TC_NOW)
-             : roll < 16 ? tc_fleet_order(breaker, (tc_order)(roll - 12), 0.00001, TC_NOW)
+             : roll < 16 ? tc_fleet_order(breaker, (tc_order)(roll - 12), 0.00001, 0, TC_NOW)
              : roll < 18 ? tc_fleet_probe(breaker, 1, 0)
                          : 0);
         if (roll == 20) {
@@ -135,15 +135,44 @@ TEST(the_events_account_for_every_transition)
 {
     static const char *const settings[] = {
         "min_calls=2 cooldown=0.00001 probes=2 slow_call=0.00001 stall_threshold=2",
-        "min_calls=2 cooldown=0.00001 window=0.0001"};
-    for (int i = 0; i < 2; i++) {
-        share(i ? "timed" : "counted", settings[i]);
+        "min_calls=2 cooldown=0.00001 window=0.0001", "cooldown_max=0.00001"};
+    for (int i = 0; i < 3; i++) {
+        share(settings[i], settings[i]);
         race(8, do_everything);
         note(tc_reset(handles[0]));
         for (int each = 0; each < TC_STATES; each++)
             assert_int_equal(entered[each], 0);
         assert_true(stat_of(handles[0], TC_STAT_OPENED) > 100);
     }
+}
+
+static void *call_or_change(void *breaker)
+{
+    static const char *const texts[] = {"max_concurrent=2 probes=2", "max_concurrent=3 probes=3"};
+    int number = numbers++;
+    tc_override row = {"api", 3, false, changes_from(texts[number % 2])};
+    tc_error problem;
+    pthread_barrier_wait(&barrier);
+    for (int i = 0; i < (number < 2 ? 50 : CALLS); i++) {
+        tc_permit permit;
+        tc_settings seen;
+        if (number < 2)
+            excess += !tc_store_override(store, &row, 0, &problem) ||
+                      !tc_breaker_configure(breaker, &row.changes, &problem);
+        tc_admit(breaker, &permit, 0, 0, now);
+        tc_settings_in_force(breaker, &seen);
+        excess += seen.value[TC_PROBES] != seen.value[TC_MAX_CONCURRENT];
+        tc_record(breaker, &permit, TC_SUCCESS, now);
+    }
+    return NULL;
+}
+
+TEST(calls_see_each_change_of_settings_whole)
+{
+    share("api", "max_concurrent=4 probes=4");
+    race(8, call_or_change);
+    assert_int_equal(excess, 0);
+    assert_near(stat_of(handles[0], TC_STAT_IN_FLIGHT), 0);
 }
 
 static char racing_path[512];
@@ -175,12 +204,5 @@ TEST(threads_that_race_to_open_share_one_slot_a_name)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {
-        CASE(of_fifty_at_half_open_exactly_the_probes_get_through),
-        CASE(no_call_is_lost_from_either_kind_of_window),
-        CASE(the_bulkhead_is_never_overfull_and_ends_empty),
-        CASE(the_events_account_for_every_transition),
-        CASE(threads_that_race_to_open_share_one_slot_a_name),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_every_test();
 }

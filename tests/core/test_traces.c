@@ -11,7 +11,7 @@ enum { CALLS_MAX = 10000 };
 static const char *play(tc_breaker *breaker, const char *verb, tc_permit *permit)
 {
     if (strcmp(verb, "acquire") == 0)
-        return tc_refused(tc_admit(breaker, permit, now)) ? "rejected" : "admitted";
+        return tc_refused(tc_admit(breaker, permit, 0, 0, now)) ? "rejected" : "admitted";
     tc_outcome outcome = strcmp(verb, "succeed") == 0 ? TC_SUCCESS
                          : strcmp(verb, "fail") == 0  ? TC_FAILURE
                                                       : TC_IGNORED;
@@ -29,7 +29,9 @@ static int replay(const char *path, tc_store *store)
     assert_non_null(file);
     for (int number = 1; fgets(line, sizeof line, file); number++) {
         if (sscanf(line, "case %127s%n", second, &used) == 1) {
-            breaker = breaker_in(store, second, line + used);
+            char settings[600];
+            snprintf(settings, sizeof settings, FIXED "%s", line + used);
+            breaker = breaker_in(store, second, settings);
             cases++;
         } else if (sscanf(line, "%31s %127s %31s %31s", first, second, third, expected) == 4) {
             long call = strtol(third, NULL, 10);
@@ -69,9 +71,5 @@ TEST(shared_breakers_decide_as_recorded)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {
-        CASE(private_breakers_decide_as_recorded),
-        CASE(shared_breakers_decide_as_recorded),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_every_test();
 }

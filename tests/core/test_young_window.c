@@ -37,7 +37,7 @@ static outcome play(tc_breaker *breaker, traffic load, int seconds)
         for (; count < total && count * 1000 <= ms * load.per_second; count++) {
             made[count].fails = percent() < load.failing_percent;
             made[count].ends = ms + (made[count].fails ? load.failure_ms : load.success_ms);
-            result.rejected += tc_refused(tc_admit(breaker, &made[count].permit, now));
+            result.rejected += tc_refused(tc_admit(breaker, &made[count].permit, 0, 0, now));
         }
         for (int fails = 0; fails < 2; fails++) {
             int *at = &next[fails];
@@ -57,7 +57,7 @@ static const traffic quick_errors = {400, 20, 5, 300};
 
 TEST(quick_errors_do_not_open_an_empty_window)
 {
-    static const char *const settings[] = {"", "window=10", "slow_call=2", "window_calls=1000"};
+    static const char *const settings[] = {FIXED, "window=10", "slow_call=2", "window_calls=1000"};
     static const int rates[] = {100, 400, 4000};
     for (int i = 0; i < 4 * 3 * 3; i++) {
         seed = (uint64_t)i;
@@ -82,22 +82,22 @@ TEST(nor_one_that_has_just_closed_or_aged_to_nothing)
 TEST(a_real_outage_opens_as_soon_as_ever)
 {
     seed = 1;
-    assert_in_range(play(breaker_with(""), (traffic){400, 100, 5, 300}, 2).opened_ms, 50, 55);
-    assert_in_range(play(breaker_with(""), (traffic){400, 100, 900, 0}, 2).opened_ms, 945, 950);
-    assert_in_range(play(breaker_with(""), (traffic){400, 70, 5, 300}, 2).opened_ms, 50, 100);
+    assert_in_range(play(breaker_with(FIXED), (traffic){400, 100, 5, 300}, 2).opened_ms, 50, 55);
+    assert_in_range(play(breaker_with(FIXED), (traffic){400, 100, 900, 0}, 2).opened_ms, 945, 950);
+    assert_in_range(play(breaker_with(FIXED), (traffic){400, 70, 5, 300}, 2).opened_ms, 50, 100);
 }
 
 TEST(calls_that_hang_put_it_off_for_slow_call_or_ten_seconds)
 {
     seed = 1;
     traffic hanging = {100, 20, 5, 30000};
-    assert_in_range(play(breaker_with(""), hanging, 15).opened_ms, 10500, 11800);
+    assert_in_range(play(breaker_with(FIXED), hanging, 15).opened_ms, 10500, 11800);
     assert_in_range(play(breaker_with("slow_call=2"), hanging, 15).opened_ms, 2500, 3800);
 }
 
 TEST(a_window_that_is_trusted_waits_for_nobody)
 {
-    tc_breaker *breaker = breaker_with("");
+    tc_breaker *breaker = breaker_with(FIXED);
     calls(breaker, 100, TC_SUCCESS);
     for (int i = 0; i < 200; i++)
         admitted(breaker);
@@ -107,7 +107,7 @@ TEST(a_window_that_is_trusted_waits_for_nobody)
 
 TEST(ignored_calls_excuse_no_failure)
 {
-    tc_breaker *breaker = breaker_with("");
+    tc_breaker *breaker = breaker_with(FIXED);
     calls(breaker, 80, TC_IGNORED);
     calls(breaker, 20, TC_FAILURE);
     assert_int_equal(state_of(breaker), TC_OPEN);
@@ -128,7 +128,7 @@ TEST(slow_calls_are_not_doubted)
 TEST(the_calls_of_other_handles_count_and_the_fleet_gets_them_together)
 {
     tc_store *store = open_store("store", TC_STORE_CREATE, "");
-    tc_breaker *waiting = breaker_in(store, "b", ""), *failing = breaker_in(store, "b", "");
+    tc_breaker *waiting = breaker_in(store, "b", FIXED), *failing = breaker_in(store, "b", FIXED);
     tc_permit permits[80];
     for (int i = 0; i < 80; i++)
         permits[i] = admitted(waiting);
@@ -143,15 +143,5 @@ TEST(the_calls_of_other_handles_count_and_the_fleet_gets_them_together)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {
-        CASE(quick_errors_do_not_open_an_empty_window),
-        CASE(nor_one_that_has_just_closed_or_aged_to_nothing),
-        CASE(a_real_outage_opens_as_soon_as_ever),
-        CASE(calls_that_hang_put_it_off_for_slow_call_or_ten_seconds),
-        CASE(a_window_that_is_trusted_waits_for_nobody),
-        CASE(ignored_calls_excuse_no_failure),
-        CASE(slow_calls_are_not_doubted),
-        CASE(the_calls_of_other_handles_count_and_the_fleet_gets_them_together),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_every_test();
 }
