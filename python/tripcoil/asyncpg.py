@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import urllib.parse
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, Unpack
 
 import asyncpg
@@ -13,7 +14,8 @@ from asyncpg.prepared_stmt import PreparedStatement
 
 import tripcoil
 from tripcoil._clients import sql_errors
-from tripcoil._clients.checks import describe, refuse_if_guarded, require_names
+from tripcoil._clients.checks import describe, require_names
+from tripcoil._clients.everywhere import Everywhere
 from tripcoil._clients.rejection import ClientRejection
 from tripcoil._clients.sql_sessions import (
     BULK,
@@ -26,17 +28,20 @@ from tripcoil._clients.sql_sessions import (
     Session,
     SqlCall,
     SqlPolicy,
+    is_nested,
     place_of,
 )
-from tripcoil._clients.wrapping import UNCHANGED, Context, Hook, Hooks
+from tripcoil._clients.subclasses import subclass
+from tripcoil._clients.wrapping import UNCHANGED, Context, Hook, Hooks, wrapped
 
 if TYPE_CHECKING:
     from tripcoil._clients.policy import Options
 
 __all__ = ["BulkheadFullError", "CircuitOpenError", "guard", "is_outage"]
 
-# A connection has slots, and so no room for its session.
-_sessions: weakref.WeakKeyDictionary[Any, Session] = weakref.WeakKeyDictionary()
+# A connection has slots, and so no room for its session. That is None while a pool or a library
+# above asyncpg answers for the connection.
+_sessions: weakref.WeakKeyDictionary[Any, Session | None] = weakref.WeakKeyDictionary()
 
 
 def is_outage(error: BaseException) -> bool:
@@ -64,6 +69,8 @@ class _Call(SqlCall):
 
 def _statement(kind: Kind) -> Hook:
     def hook(connection: Any, query: object = None, *args: Any, **options: Any) -> Context:
+        if _sessions.get(connection, True) and not is_nested():
+            _everywhere.reach(connection)
         if not (session := _sessions.get(connection)):
             return UNCHANGED
         in_transaction = not connection.is_closed() and connection.is_in_transaction()
@@ -96,32 +103,46 @@ _PREPARED = Hooks(
 )
 
 
-def _pool_hooks(database: Database) -> Hooks:
+@contextlib.contextmanager
+def _lending(pool: Any, *args: Any, **options: Any) -> Iterator[Any]:
     def attach(lent: Any) -> Any:
-        _sessions[lent._con] = Session(database)
+        _sessions[lent._con] = Session(pool._tripcoil)
         return lent
 
-    @contextlib.contextmanager
-    def lending(pool: Any, *args: Any, **options: Any) -> Iterator[Any]:
-        with database.checkout(TimeoutError):
-            yield attach
-
-    def taking_back(pool: Any, connection: Any, **options: Any) -> Context:
-        """What the pool runs on its own, to reset or to set up a connection, is no call."""
-        if getattr(connection, "_con", None):
-            _sessions.pop(connection._con, None)
-        return UNCHANGED
-
-    def connecting(pool: Any) -> Context:
-        return Session(database, is_new=True).step(PREPARING)
-
-    return Hooks(_acquire=lending, release=taking_back, _get_new_connection=connecting)
+    with pool._tripcoil.checkout(TimeoutError):
+        yield attach
 
 
-def _place_of_pool(pool: Any) -> tuple[str, bool]:
+def _taking_back(pool: Any, connection: Any, **options: Any) -> Context:
+    """What the pool runs on its own, to reset or to set up a connection, is no call."""
+    if getattr(connection, "_con", None):
+        _sessions[connection._con] = None
+    return UNCHANGED
+
+
+def _filling(pool: Any) -> Context:
+    return Session(pool._tripcoil, is_new=True).step(PREPARING)
+
+
+_POOL = Hooks(_acquire=_lending, release=_taking_back, _get_new_connection=_filling)
+
+
+class _Attempt:
+    """A connection that is about to be made, with its arguments as a pool has them."""
+
+    def __init__(self, args: Any, options: Any) -> None:
+        self._connect_args, self._connect_kwargs = args, options
+
+
+def _place(target: Any) -> tuple[str, bool]:
     """The default key, and whether it tells this database from every other."""
-    given = {name: value for name, value in pool._connect_kwargs.items() if value}
-    url = urllib.parse.urlsplit(given.get("dsn") or next(iter(pool._connect_args), None) or "")
+    if isinstance(target, asyncpg.Connection):
+        require_names(asyncpg, target, "_addr", "_params")
+        host, port = (target._addr, None) if isinstance(target._addr, str) else target._addr
+        return place_of(host, port, target._params.database), True
+    require_names(asyncpg, target, "_connect_args", "_connect_kwargs")
+    given = {name: value for name, value in target._connect_kwargs.items() if value}
+    url = urllib.parse.urlsplit(given.get("dsn") or next(iter(target._connect_args), None) or "")
     given = dict(urllib.parse.parse_qsl(url.query)) | given
     host = given.get("host") or urllib.parse.unquote(url.netloc.rpartition("@")[2])
     hosts, ports = (
@@ -130,13 +151,8 @@ def _place_of_pool(pool: Any) -> tuple[str, bool]:
     )
     database = given.get("database") or given.get("dbname") or url.path[1:]
     place = place_of(hosts, ports, database, given.get("target_session_attrs"))
-    return place or "postgresql", bool(host)
-
-
-def _place_of_connection(connection: Any) -> str:
-    address = connection._addr
-    host, port = (address, None) if isinstance(address, str) else address
-    return place_of(host, port, connection._params.database)
+    # Without a host, a pool may have a `connect` of the program's, which can lead anywhere.
+    return place or "postgresql", bool(host) or isinstance(target, _Attempt)
 
 
 def guard(
@@ -155,24 +171,67 @@ def guard(
     # What a pool lends passes for a connection, unless its type is asked for.
     if not (is_pool or asyncpg.Connection in type(target).__mro__):
         raise TypeError(f"target must be an asyncpg Connection or Pool, not {describe(target)}")
-    require_names(asyncpg, PreparedStatement, "_connection")
-    if is_pool:
-        require_names(asyncpg, target, "_acquire", "_get_new_connection")
-        require_names(asyncpg, target, "_connect_args", "_connect_kwargs")
-        require_names(asyncpg, asyncpg.pool.PoolConnectionProxy, "_con")
-        refuse_if_guarded("pool", hasattr(target, "_tripcoil"))
-        place, is_distinct = _place_of_pool(target)
-    else:
-        require_names(asyncpg, target, "_addr", "_params")
-        refuse_if_guarded("connection", target in _sessions)
-        place, is_distinct = _place_of_connection(target), True
+    _everywhere.refuse_if_guarded("pool" if is_pool else "connection", target)
+    return _attach(target, options).group
+
+
+def _attach(target: Any, options: Any) -> SqlPolicy:
+    place, is_distinct = _place(target)
     policy = SqlPolicy("sql", place, None if is_distinct else object(), **options)
     database = Database(_Call, policy, place, place)
-    _CONNECTION.patch(asyncpg.Connection)
-    _PREPARED.patch(PreparedStatement)
-    if is_pool:
-        # A pool has slots too, but now has a class of its own.
-        type(_pool_hooks(database).install(target))._tripcoil = database
+    _patch()
+    if isinstance(target, asyncpg.Pool):
+        # A pool has slots too, so it gets a class of its own.
+        target.__class__ = subclass(type(_POOL.install(target)), {"_tripcoil": database})
     else:
         _sessions[target] = Session(database, is_new=True)
-    return policy.group
+    return policy
+
+
+def _patch() -> None:
+    require_names(asyncpg, asyncpg.Pool, "_acquire", "_get_new_connection")
+    require_names(asyncpg, asyncpg.pool.PoolConnectionProxy, "_con")
+    require_names(asyncpg, PreparedStatement, "_connection")
+    _CONNECTION.patch(asyncpg.Connection)
+    _PREPARED.patch(PreparedStatement)
+
+
+def _policy_of(target: Any) -> SqlPolicy | None:
+    if isinstance(target, asyncpg.Pool):
+        return getattr(getattr(target, "_tripcoil", None), "policy", None)
+    session = _sessions.get(target)
+    return session.database.policy if session else None
+
+
+@contextlib.contextmanager
+def _connecting(*args: Any, **options: Any) -> Iterator[Any]:
+    def adopt(connection: Any) -> Any:
+        _sessions[connection] = session and Session(session.database, is_new=True)
+        return connection
+
+    attempt, session = _Attempt(args, options), None
+    if is_nested():
+        yield adopt
+    elif _everywhere.reach(attempt) and (session := _sessions[attempt]):
+        with session.step(PREPARING):
+            yield adopt
+    else:
+        yield None
+
+
+@functools.cache
+def _patch_connect() -> None:
+    for module in (asyncpg, asyncpg.connection):
+        module.connect = wrapped(module.connect, _connecting)
+
+
+_everywhere = Everywhere(_attach, _policy_of)
+_ANY_POOL = _everywhere.at_first_use(_acquire=_lending, _get_new_connection=_filling)
+
+
+def _guard_all(**options: Any) -> Callable[[], None]:
+    """Guard every connection and pool that has no guard, and return the function that undoes it."""
+    _patch()
+    _patch_connect()
+    _ANY_POOL.patch(asyncpg.Pool)
+    return _everywhere.begin(options)

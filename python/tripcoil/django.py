@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, Unpack
 
 from django import db
@@ -12,7 +12,8 @@ from django.db.backends.utils import CursorWrapper
 
 import tripcoil
 from tripcoil._clients import sql_errors
-from tripcoil._clients.checks import refuse_if_guarded, require
+from tripcoil._clients.checks import require
+from tripcoil._clients.everywhere import Everywhere
 from tripcoil._clients.rejection import ClientRejection
 from tripcoil._clients.sql_sessions import (
     FINISHING,
@@ -165,10 +166,26 @@ def guard(*aliases: str, **options: Unpack[Options[str, str]]) -> tripcoil.Group
         require("an alias", alias, str, "a key of DATABASES")
         if alias not in db.connections:
             raise ValueError(f"DATABASES has no {alias!r}")
-    names = aliases or (None,)
-    refuse_if_guarded("database", any(name in _policies for name in names))
+    for each in aliases or (None,):
+        _everywhere.refuse_if_guarded("database", each)
+    return _attach(aliases or (None,), options).group
+
+
+def _attach(aliases: tuple[str | None, ...], options: Any) -> SqlPolicy:
     policy = SqlPolicy("sql", None, None, **options)
     _CONNECTION.patch(BaseDatabaseWrapper)
     _CURSOR.patch(CursorWrapper)
-    _policies.update(dict.fromkeys(names, policy))
-    return policy.group
+    _policies.update(dict.fromkeys(aliases, policy))
+    return policy
+
+
+_everywhere = Everywhere(
+    lambda alias, options: _attach((alias,), options), lambda alias: _policies.get(alias)
+)
+
+
+def _guard_all(**options: Any) -> Callable[[], None]:
+    """Guard every database that has no guard, and return the function that undoes it."""
+    undo = _everywhere.begin(options)
+    _everywhere.reach(None)
+    return undo

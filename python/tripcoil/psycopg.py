@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, Unpack
 
 import psycopg
@@ -13,7 +15,8 @@ from psycopg.pq import TransactionStatus
 
 import tripcoil
 from tripcoil._clients import sql_errors
-from tripcoil._clients.checks import describe, refuse_if_guarded, require_names
+from tripcoil._clients.checks import describe, require_names
+from tripcoil._clients.everywhere import Everywhere
 from tripcoil._clients.rejection import ClientRejection
 from tripcoil._clients.sql_sessions import (
     FINISHING,
@@ -30,7 +33,7 @@ from tripcoil._clients.sql_sessions import (
     is_nested,
     place_of,
 )
-from tripcoil._clients.wrapping import UNCHANGED, Context, Hook, Hooks
+from tripcoil._clients.wrapping import UNCHANGED, Context, Hook, Hooks, wrapped
 
 if TYPE_CHECKING:
     from psycopg_pool import AsyncConnectionPool, ConnectionPool
@@ -69,6 +72,7 @@ class _Session(Session):
 
 
 def _session(connection: Any) -> _Session | None:
+    """A connection's `_tripcoil` is None while a pool or a library above psycopg answers for it."""
     return None if is_nested() else vars(connection).get("_tripcoil")
 
 
@@ -79,6 +83,8 @@ def _in_transaction(connection: Any) -> bool:
 def _statement(kind: Kind) -> Hook:
     def hook(cursor: Any, query: object = None, *args: Any, **options: Any) -> Context:
         connection = cursor.connection
+        if vars(connection).get("_tripcoil", True) and not is_nested():
+            _everywhere.reach(connection)
         if not (session := _session(connection)):
             return UNCHANGED
         in_transaction = _in_transaction(connection)
@@ -141,7 +147,7 @@ def _lending(pool: Any, *args: Any, **options: Any) -> Iterator[Any]:
 
 def _taking_back(pool: Any, conn: Any) -> Context:
     """What the pool runs on its own, to check or to reset a connection, is no call."""
-    vars(conn).pop("_tripcoil", None)
+    conn._tripcoil = None
     return UNCHANGED
 
 
@@ -167,7 +173,7 @@ def _watch_pool(pool: Any, database: Database, hooks: Hooks = _FILLING) -> None:
 
 
 def _place(target: Any) -> tuple[str, bool]:
-    """The default key, and whether it tells this database from every other."""
+    """The default key of a connection or a pool, and whether it tells one database from all."""
     if isinstance(target, psycopg.BaseConnection):
         return place_of(target.info.host, target.info.port, target.info.dbname), True
     if callable(target.conninfo) or callable(target.kwargs):
@@ -196,16 +202,83 @@ def guard(
     is_pool = pools and isinstance(target, pools.ConnectionPool | pools.AsyncConnectionPool)
     if not (is_pool or isinstance(target, psycopg.BaseConnection)):
         raise TypeError(f"target must be a psycopg connection or pool, not {describe(target)}")
-    refuse_if_guarded("pool" if is_pool else "connection", "_tripcoil" in vars(target))
+    _everywhere.refuse_if_guarded("pool" if is_pool else "connection", target)
+    return _attach(target, options).group
+
+
+class _Attempt(SimpleNamespace):
+    """A connection that is about to be made, with its `conninfo` and `kwargs` as a pool has."""
+
+
+def _attach(target: Any, options: Any) -> SqlPolicy:
     place, is_distinct = _place(target)
     policy = SqlPolicy("sql", place, None if is_distinct else object(), **options)
     database = Database(_Call, policy, place, place)
-    # A program can make a cursor without its connection's help.
+    _patch()
+    if isinstance(target, psycopg.BaseConnection | _Attempt):
+        vars(target)["_tripcoil"] = _Session(database, is_new=True)
+    else:
+        _watch_pool(target, database, _POOL)
+    return policy
+
+
+def _patch() -> None:
+    """A program can make a cursor without its connection's help."""
     _CONNECTION.patch(psycopg.Connection, psycopg.AsyncConnection)
     _CURSOR.patch(psycopg.Cursor, psycopg.AsyncCursor)
     _EXECUTE.patch(psycopg.ServerCursor, psycopg.AsyncServerCursor)
-    if is_pool:
-        _watch_pool(target, database, _POOL)
+
+
+def _policy_of(target: Any) -> SqlPolicy | None:
+    found = vars(target).get("_tripcoil")
+    return getattr(getattr(found, "database", found), "policy", None)
+
+
+@contextlib.contextmanager
+def _connecting(conninfo: str = "", **kwargs: Any) -> Iterator[Any]:
+    def adopt(connection: Any) -> Any:
+        connection._tripcoil = database and _Session(database, is_new=True)
+        return connection
+
+    attempt, database = _Attempt(conninfo=conninfo, kwargs=kwargs), None
+    if is_nested():
+        yield adopt
+    elif _everywhere.reach(attempt):
+        database = attempt._tripcoil.database
+        with attempt._tripcoil.step(PREPARING):
+            yield adopt
     else:
-        vars(target)["_tripcoil"] = _Session(database, is_new=True)
-    return policy.group
+        yield None
+
+
+@functools.cache
+def _patch_connect() -> None:
+    def patch(kind: Any) -> None:
+        def connect(cls: type, /, *args: Any, **options: Any) -> Any:
+            return original.__get__(None, cls)(*args, **options)
+
+        def hook(cls: type, /, *args: Any, **options: Any) -> Context:
+            return _connecting(*args, **options)
+
+        original = vars(kind)["connect"]
+        kind.connect = classmethod(wrapped(connect, hook, kind.connect))
+
+    patch(psycopg.Connection)
+    patch(psycopg.AsyncConnection)
+    psycopg.connect = wrapped(psycopg.connect, _connecting)
+
+
+_everywhere = Everywhere(_attach, _policy_of)
+_ANY_POOL = _everywhere.at_first_use(getconn=_lending, **_FILLING.by_name)
+
+
+def _guard_all(**options: Any) -> Callable[[], None]:
+    """Guard every connection and pool that has no guard, and return the function that undoes it.
+
+    Call it again if psycopg_pool is imported afterwards.
+    """
+    _patch()
+    _patch_connect()
+    if pools := sys.modules.get("psycopg_pool"):
+        _ANY_POOL.patch(pools.ConnectionPool, pools.AsyncConnectionPool)
+    return _everywhere.begin(options)

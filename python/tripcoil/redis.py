@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Unpack
 
 import redis
@@ -12,8 +13,9 @@ from redis import exceptions
 
 import tripcoil
 from tripcoil._clients import redis_connections, redis_hooks
-from tripcoil._clients.checks import describe, refuse_if_guarded, require_names
+from tripcoil._clients.checks import describe, require_names
 from tripcoil._clients.database_call import DatabaseCall, DatabasePolicy
+from tripcoil._clients.everywhere import Everywhere
 from tripcoil._clients.redis_commands import Command
 from tripcoil._clients.redis_requests import Guard
 from tripcoil._clients.rejection import ClientRejection
@@ -44,6 +46,8 @@ _UNREACHABLE = (
     exceptions.ClusterError,
     exceptions.SlotNotCoveredError,
 )
+_SINGLE = redis.Redis | redis.asyncio.Redis
+_CLUSTER = redis.RedisCluster | redis.asyncio.RedisCluster
 _DEFAULT_SOCKET_TIMEOUT = redis.Connection().socket_timeout  # type: ignore[no-untyped-call]
 
 
@@ -97,6 +101,9 @@ class _Policy(DatabasePolicy):
     status_words = 'error codes such as "BUSY"'
     status_pattern = "[A-Z][A-Z_]+"
 
+    def key_of(self, request: Any, address: str) -> str:
+        return super().key_of(Command(address, tuple(request)), address)
+
 
 def _place(client: Any) -> tuple[str, object]:
     """A client's server, and what tells it from others of that name."""
@@ -123,28 +130,40 @@ def guard(
         ignore_statuses: first words of error replies, such as "BUSY", that count as nothing
         group: an existing Group, in place of `name` and the settings
     """
-    single = isinstance(client, redis.Redis | redis.asyncio.Redis)
-    cluster = isinstance(client, redis.RedisCluster | redis.asyncio.RedisCluster)
-    if not (single or cluster) or hasattr(client, "multi"):  # a pipeline
+    if not isinstance(client, _SINGLE | _CLUSTER) or hasattr(client, "multi"):  # a pipeline
         raise TypeError(f"client must be a Redis or a RedisCluster, not {describe(client)}")
-    refuse_if_guarded("client", "_tripcoil" in vars(client))
-    redis_hooks.install(client, made := _watched(client, single, options))
-    return made.policy.group
+    _everywhere.refuse_if_guarded("client", client)
+    return _attach(client, options).group
 
 
-def _watched(client: Any, single: bool, options: Any) -> Guard:
-    source = client.connection_pool if single else client.nodes_manager
+def _attach(client: Any, options: Any) -> DatabasePolicy:
+    source: Any = client.connection_pool if isinstance(client, _SINGLE) else client.nodes_manager
     timeout = source.connection_kwargs.get("socket_timeout", _DEFAULT_SOCKET_TIMEOUT) or math.inf
-    if single:
+    if isinstance(client, _SINGLE):
         address, scope = _place(client)
         policy = _Policy("redis", address, scope, **options)
         if cached := getattr(source, "cache", None) is not None:
             redis_connections.watch_client(client)
-        return Guard(_Call, policy, timeout, address, cached)
-    policy = _Policy("redis", min(source.startup_nodes), None, **options)
-    blocking = isinstance(client, redis.RedisCluster)
-    refresher = source if blocking else client
-    require_names(redis, refresher, "_request_refresh")
-    cached = blocking and client.get_default_node().redis_connection.get_cache() is not None
-    redis_connections.watch_cluster(client)
-    return Guard(_Call, policy, timeout, "", cached, refresher._request_refresh)
+        made = Guard(_Call, policy, timeout, address, cached)
+    else:
+        policy = _Policy("redis", min(source.startup_nodes), None, **options)
+        blocking = isinstance(client, redis.RedisCluster)
+        refresher = source if blocking else client
+        require_names(redis, refresher, "_request_refresh")
+        cached = blocking and client.get_default_node().redis_connection.get_cache() is not None
+        redis_connections.watch_cluster(client)
+        made = Guard(_Call, policy, timeout, "", cached, refresher._request_refresh)
+    redis_hooks.install(client, made)
+    return policy
+
+
+_everywhere = Everywhere(_attach, lambda each: getattr(vars(each).get("_tripcoil"), "policy", None))
+_ANY_CLIENT = _everywhere.at_first_use(**redis_hooks.CLIENT)
+_ANY_CLUSTER = _everywhere.at_first_use(**redis_hooks.CLUSTER)
+
+
+def _guard_all(**options: Any) -> Callable[[], None]:
+    """Guard every client that has no guard, and return the function that undoes it."""
+    _ANY_CLIENT.patch(redis.Redis, redis.asyncio.Redis)
+    _ANY_CLUSTER.patch(redis.RedisCluster, redis.asyncio.RedisCluster)
+    return _everywhere.begin(options)

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Unpack
 
 import sqlalchemy
@@ -14,7 +13,8 @@ from sqlalchemy.pool import ConnectionPoolEntry
 
 import tripcoil
 from tripcoil._clients import sql_errors
-from tripcoil._clients.checks import mark_guarded, require, require_names
+from tripcoil._clients.checks import require, require_names
+from tripcoil._clients.everywhere import Everywhere
 from tripcoil._clients.rejection import ClientRejection
 from tripcoil._clients.sql_errors import Meaning
 from tripcoil._clients.sql_sessions import (
@@ -28,7 +28,7 @@ from tripcoil._clients.sql_sessions import (
     SqlPolicy,
     place_of,
 )
-from tripcoil._clients.wrapping import Context, Hook, Hooks, wrapped
+from tripcoil._clients.wrapping import UNCHANGED, Context, Hook, Hooks, wrapped
 
 if TYPE_CHECKING:
     from sqlalchemy.ext.asyncio import AsyncEngine
@@ -105,7 +105,7 @@ class _EngineHooks:
 
     def __init__(self, engine: Engine, database: Database) -> None:
         self._dialect: Any = engine.dialect
-        self._database = database
+        self.database = database
 
     def install(self, pool: Any) -> None:
         hooks: dict[str, Hook] = {
@@ -116,9 +116,9 @@ class _EngineHooks:
             ),
             "do_commit": functools.partial(self._ending, FINISHING),
             "do_rollback": functools.partial(self._ending, WAITING),
-            "do_ping": lambda connection: self._judging(Session(self._database).step(FINISHING)),
+            "do_ping": lambda connection: Session(self.database).step(FINISHING),
             # The dialect's own queries on its first connection are no calls of the program's.
-            "initialize": lambda connection: Session(self._database).step(FINISHING),
+            "initialize": lambda connection: Session(self.database).step(FINISHING),
         }
         # A subclass of a dialect would lose its cache of statements.
         for name, hook in hooks.items():
@@ -127,47 +127,37 @@ class _EngineHooks:
         # The pool that `dispose` makes has the same listeners, creator and class.
         event.listen(pool, "checkin", lambda _, record: self._session(record).rest())
         pool._creator = self._connecting(pool._invoke_creator)
-        Hooks(connect=lambda _: self._database.checkout(exc.TimeoutError)).install(pool)
+        Hooks(connect=lambda _: self.database.checkout(exc.TimeoutError)).install(pool)
 
     def _session(self, connection: Any) -> Session:
         try:
             info = connection.info if isinstance(connection, _HAS_INFO) else {}
         except NotImplementedError:  # the first connection, while the dialect initializes
             info = {}
-        session: Session = info.get(_SESSION) or info.setdefault(_SESSION, Session(self._database))
+        session: Session = info.get(_SESSION) or info.setdefault(_SESSION, Session(self.database))
+        session.database = self.database  # a program's guard replaces an automatic one
         return session
-
-    @contextlib.contextmanager
-    def _judging(self, step: Context, connection: Any = None, cursor: Any = None) -> Iterator[None]:
-        with step:
-            try:
-                yield
-            except self._dialect.loaded_dbapi.Error as error:
-                is_unknown = sql_errors.meaning_of(error) is Meaning.UNKNOWN
-                if is_unknown and self._dialect.is_disconnect(error, connection, cursor):
-                    sql_errors.explain(error, Meaning.LOST)
-                raise
 
     def _executing(self, cursor: Any, statement: str, _: Any, context: Any = None) -> Context:
         connection = context and context.root_connection.connection
         session = self._session(connection)
-        in_transaction = True
-        if session.has_begun and not session.was_told_to_begin:
-            with contextlib.suppress(NotImplementedError):
-                raw = connection.dbapi_connection
-                in_transaction = not self._dialect.detect_autocommit_setting(raw)
-        return self._judging(session.statement(statement, in_transaction), connection, cursor)
+        try:
+            raw = connection.dbapi_connection
+            is_autocommit = session.has_begun and self._dialect.detect_autocommit_setting(raw)
+        except (AttributeError, NotImplementedError):
+            is_autocommit = False
+        return session.statement(statement, session.was_told_to_begin or not is_autocommit)
 
     def _ending(self, kind: Kind, connection: Any) -> Context:
         session = self._session(connection)
         session.end_transaction()
-        return self._judging(session.step(kind), connection)
+        return session.step(kind)
 
     def _connecting(self, create: Callable[[Any], Any]) -> Callable[..., Any]:
         unreachable: Any = getattr(self._dialect.loaded_dbapi, "OperationalError", ())
 
         def connect(connection_record: Any = None) -> Any:
-            with Session(self._database, is_new=True).step(PREPARING):
+            with Session(self.database, is_new=True).step(PREPARING):
                 try:
                     connection = create(connection_record)
                 except unreachable as error:
@@ -175,18 +165,18 @@ class _EngineHooks:
                         sql_errors.explain(error, Meaning.OUTAGE)
                     raise
             if connection_record is not None:
-                connection_record.info[_SESSION] = Session(self._database, is_new=True)
+                connection_record.info[_SESSION] = Session(self.database, is_new=True)
             return connection
 
         return connect
 
     def _record_other_error(self, context: ExceptionContext) -> None:
-        """An outage while rows are fetched, or while a new connection is set up."""
+        """An outage while rows are fetched or a connection is set up, or a dialect's disconnect."""
         error, connection = context.sqlalchemy_exception, context.connection
-        if error or sql_errors.code_of(context.original_exception):
+        if (error or sql_errors.code_of(context.original_exception)) and not context.is_pre_ping:
             # Asking an invalidated connection for its session would make a new one.
             is_usable = connection and not (connection.invalidated or connection.closed)
-            session = self._session(connection) if is_usable else Session(self._database, True)
+            session = self._session(connection) if is_usable else Session(self.database, True)
             session.record(error or context.original_exception)
 
 
@@ -203,13 +193,36 @@ def guard(engine: Engine | AsyncEngine, /, **options: Unpack[Options[URL, str]])
     # Importing AsyncEngine needs greenlet. An AsyncConnection has `sync_engine` too, but no pool.
     inner: Any = getattr(engine, "sync_engine", engine) if hasattr(engine, "pool") else engine
     require("engine", inner, Engine, "an Engine or an AsyncEngine")
-    require_names(sqlalchemy, inner.pool, "_creator", "_invoke_creator")
-    require_names(sqlalchemy, inner.dialect, "detect_autocommit_setting")
-    url = inner.url
+    _everywhere.refuse_if_guarded("engine", inner)
+    return _attach(inner, options).group
+
+
+def _attach(engine: Any, options: Any) -> SqlPolicy:
+    require_names(sqlalchemy, engine.pool, "_creator", "_invoke_creator")
+    require_names(sqlalchemy, engine.dialect, "detect_autocommit_setting")
+    url = engine.url
     place, is_distinct = _place(url)
     policy = SqlPolicy("sql", place, None if is_distinct else object(), **options)
-    mark_guarded("engine", inner.dialect)
     login = URL.create("sql", url.username, url.password).render_as_string(hide_password=False)
-    kind = _AsyncpgCall if inner.driver == "asyncpg" else _Call
-    _EngineHooks(inner, Database(kind, policy, url, login + place)).install(inner.pool)
-    return policy.group
+    kind = _AsyncpgCall if engine.driver == "asyncpg" else _Call
+    made = _EngineHooks(engine, Database(kind, policy, url, login + place))
+    hooks = vars(engine.dialect).setdefault("_tripcoil", made)
+    hooks.database = made.database
+    if hooks is made:
+        hooks.install(engine.pool)
+    return policy
+
+
+def _policy_of(engine: Engine) -> SqlPolicy | None:
+    hooks: _EngineHooks | None = vars(engine.dialect).get("_tripcoil")
+    return hooks.database.policy if hooks else None
+
+
+_everywhere = Everywhere(_attach, _policy_of)
+_ANY_ENGINE = _everywhere.at_first_use(raw_connection=lambda engine: UNCHANGED)
+
+
+def _guard_all(**options: Any) -> Callable[[], None]:
+    """Guard every engine that has no guard, and return the function that undoes it."""
+    _ANY_ENGINE.patch(Engine)
+    return _everywhere.begin(options)

@@ -123,13 +123,17 @@ def test_a_pool_is_guarded_before_it_connects_and_its_key_has_no_password(run):
     assert run(scenario(host="127.0.0.1", port=port, user="shop", database="shop")) == expected
 
 
-def test_misuse_gets_a_clear_error(guarded, dsn, monkeypatch):
+def test_misuse_gets_a_clear_error(guarded, dsn):
     with pytest.raises(TypeError, match="must be an asyncpg Connection or Pool") as caught:
         guard(dsn)
     assert PASSWORD not in str(caught.value)
     with pytest.raises(ValueError, match="already guarded"):
         guard(guarded[0])
-    with monkeypatch.context() as patch:
-        patch.delattr(asyncpg.Connection, "_addr")
-        with pytest.raises(RuntimeError, match=f"asyncpg {asyncpg.__version__}"):
-            guard(guarded[0])
+
+
+def test_a_renamed_private_method_is_refused_with_the_version(dsn, run, monkeypatch):
+    connection = run(asyncpg.connect(dsn))
+    monkeypatch.delattr(asyncpg.Pool, "_acquire")
+    with pytest.raises(RuntimeError, match=f"asyncpg {asyncpg.__version__}"):
+        guard(connection)
+    run(connection.close())

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import re
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 from tripcoil import Breaker, Permit, RejectedError, State
 from tripcoil._clients.call import Call
@@ -20,27 +20,30 @@ class DatabaseCall(Call):
 
     def __init__(
         self,
-        policy: Policy[Any],
+        policy: DatabasePolicy,
         request: Any,
         address: str,
         refusable: bool = True,
         proves: bool = True,
     ) -> None:
-        self._refusable, self._proves = refusable, proves
+        self._refusable, self._proves, self._is_undone = refusable, proves, policy.is_undone
         super().__init__(policy, request, address)
 
     def _acquire(self, breaker: Breaker) -> Permit:
+        if self._is_undone:
+            (permit := breaker._acquire_anyway()).ignore()
+            return permit
         if self._refusable:
             return breaker.acquire()
-        if breaker.state is State.CLOSED or (self._proves and breaker.state is State.HALF_OPEN):
+        if self._proves and breaker.state is State.HALF_OPEN:
             with contextlib.suppress(RejectedError):
                 return breaker.acquire()
-        return Breaker("unheard").acquire()
+        return breaker._acquire_anyway()
 
-    def stop_timing(self) -> None:
-        """The call is never slow from here on, unless it is a probe, which this would pass."""
-        if self._breaker.state is not State.HALF_OPEN:
-            self.answered()
+    def untimed(self) -> Self:
+        """The call is never slow, and teaches the breaker no usual time."""
+        self._permit._open_ended()
+        return self
 
     def end(self, error: BaseException | None) -> None:
         """End the call with this error, or with an answer."""
@@ -57,6 +60,8 @@ class DatabasePolicy(Policy[Any]):
 
     status_type = str
     status_pattern: ClassVar[str]
+    # For a guard that an `Everywhere` made.
+    is_automatic = is_undone = False
 
     def __init__(self, name: str, server: str | None, scope: object, /, **options: Any) -> None:
         self._scope = scope

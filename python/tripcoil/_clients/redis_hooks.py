@@ -13,7 +13,7 @@ from tripcoil import RejectedError
 from tripcoil._clients.redis_commands import Args, lets_go, seconds_blocked
 from tripcoil._clients.redis_connections import reading_layout
 from tripcoil._clients.redis_requests import Guard, Request, running
-from tripcoil._clients.wrapping import UNCHANGED, Context, Hooks, then
+from tripcoil._clients.wrapping import UNCHANGED, Context, Hook, Hooks, then
 
 _PIPELINE = ("PIPELINE",)
 
@@ -29,11 +29,11 @@ def _making(maker: Any, *args: Any, **options: Any) -> Context:
 
 
 def _request(target: Any, args: Args, blocked: float = 0, refusable: bool = True) -> Context:
-    """A new request, unless this is a part of one: a pipeline loads scripts, and is redirected."""
-    outer = running()
-    if outer and outer.guard is target._tripcoil:
+    """A new request, unless it is a part of one, as loading scripts or asking a sentinel is."""
+    outer, guard = running(), target._tripcoil
+    if outer and (outer.guard is guard or guard.policy.is_automatic):
         return UNCHANGED
-    return Request(target._tripcoil, args, blocked, refusable)
+    return Request(guard, args, blocked, refusable)
 
 
 def _command(client: Any, *args: Any, **options: Any) -> Context:
@@ -116,7 +116,9 @@ def _listening(subscription: Any, *args: Any, **options: Any) -> Iterator[Callab
         raise
 
 
-_MAKERS = dict.fromkeys(("pipeline", "ft", "json", "ts"), _making)
+CLUSTER: dict[str, Hook] = dict.fromkeys(("pipeline", "ft", "json", "ts"), _making)
+CLUSTER["execute_command"] = _command
+CLIENT = CLUSTER | {"client": _making, "pubsub": _making}
 # A pipeline is a client too, so it comes first.
 _KINDS: list[tuple[Any, Hooks]] = [
     (
@@ -127,15 +129,9 @@ _KINDS: list[tuple[Any, Hooks]] = [
         redis.cluster.ClusterPipeline | redis.asyncio.cluster.ClusterPipeline,
         Hooks(watch=_cluster_watch, execute_command=_cluster_queue, execute=_cluster_pipeline),
     ),
-    (
-        redis.Redis | redis.asyncio.Redis,
-        Hooks(execute_command=_command, client=_making, pubsub=_making, **_MAKERS),
-    ),
-    (redis.RedisCluster, Hooks(execute_command=_command, **_MAKERS)),
-    (
-        redis.asyncio.RedisCluster,
-        Hooks(execute_command=_command, initialize=reading_layout, **_MAKERS),
-    ),
+    (redis.Redis | redis.asyncio.Redis, Hooks(**CLIENT)),
+    (redis.RedisCluster, Hooks(**CLUSTER)),
+    (redis.asyncio.RedisCluster, Hooks(**CLUSTER, initialize=reading_layout)),
     (
         redis.client.PubSub | redis.asyncio.client.PubSub,
         Hooks(execute_command=_subscribing, parse_response=_listening),

@@ -14,7 +14,7 @@ import redis
 
 from tripcoil import RejectedError, State
 from tripcoil._clients.database_call import DatabaseCall, DatabasePolicy
-from tripcoil._clients.redis_commands import Args, Command
+from tripcoil._clients.redis_commands import Args
 
 _running: contextvars.ContextVar[Request | None] = contextvars.ContextVar("redis", default=None)
 
@@ -33,10 +33,9 @@ class Guard:
     # Has a cluster's client read the layout again before long, and ask the named node last.
     refresh: Callable[..., None] | None = None
 
-    @property
-    def watches_connections(self) -> bool:
-        """Whether only its connections can tell which servers a request reaches, if any."""
-        return self.cached or not self.address
+    def __post_init__(self) -> None:
+        # Whether only its connections can tell which servers a request reaches, if any.
+        self.watches_connections = self.cached or not self.address
 
 
 class _Rejected(Exception):
@@ -62,15 +61,14 @@ class Request:
         refusable: bool = True,
         proves: bool = True,
     ) -> None:
-        self.guard, self._args, self._blocked = guard, tuple(args), blocked
+        self.guard, self._args, self._blocked = guard, args, blocked
         self._refusable, self._proves = refusable, proves
         self._calls: dict[str, DatabaseCall] = {}
         # The servers that have answered or failed: the error, or None.
         self.outcomes: dict[str, BaseException | None] = {}
 
     def _call(self, address: str, refusable: bool) -> DatabaseCall:
-        command = Command(address, self._args)
-        return self.guard.kind(self.guard.policy, command, address, refusable, self._proves)
+        return self.guard.kind(self.guard.policy, self._args, address, refusable, self._proves)
 
     def reach(self, address: str) -> None:
         """Admit the request to a server, once, from inside redis-py."""
@@ -85,7 +83,7 @@ class Request:
             raise _Rejected(rejection) from None
         if len(self._calls) > 1:  # one node's delay would seem to be every node's
             for call in self._calls.values():
-                call.stop_timing()
+                call.untimed()
 
     def _admit(self, address: str) -> None:
         call = self._calls[address] = self._call(address, self._refusable)
@@ -94,7 +92,7 @@ class Request:
 
     def is_open(self, address: str) -> bool:
         """Whether a server's breaker rejects every call."""
-        breaker = self.guard.policy.breaker(Command(address, self._args), address)
+        breaker = self.guard.policy.breaker(self._args, address)
         return breaker.state in (State.OPEN, State.FORCED_OPEN) and not breaker.settings["shadow"]
 
     def saw(self, address: str, error: BaseException | None) -> None:
@@ -106,7 +104,7 @@ class Request:
 
     def record_late(self, address: str, error: BaseException | None) -> None:
         """Record the outcome of work that held no permit."""
-        self._call(address, refusable=False).end(error)
+        self._call(address, refusable=False).untimed().end(error)
 
     def _gave_up_early(self, error: BaseException | None) -> bool:
         """Whether the client's timeout is shorter than the wait that it asked the server for."""

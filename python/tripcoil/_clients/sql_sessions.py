@@ -49,7 +49,7 @@ FINISHING = Kind(refusable=False, proves=False, holds=True)
 WAITING = Kind(refusable=False, proves=False, holds=False)
 
 _control = re.compile(
-    r"""\s*(?: (?P<begin> (BEGIN | START\s+TRANSACTION) (\s+(ISOLATION|READ|NOT|WITH|WORK|DEFERR
+    r"""\s*+(?:(?P<begin> (BEGIN | START\s+TRANSACTION) (\s+(ISOLATION|READ|NOT|WITH|WORK|DEFERR
                           |TRANSACTION|IMMEDIATE|EXCLUSIVE)[\w\s,]*)? | XA\s+(BEGIN|START)\b[^;]* )
              | (?P<prepare> SAVEPOINT\b[^;]* | )
              | (?P<release> (ROLLBACK\s+((WORK|TRANSACTION)\s+)?TO | RELEASE | UNLOCK | XA\s+END
@@ -135,7 +135,7 @@ class Database:
                     is_stuck = self._is_stuck(began, own_steps=0 if is_closed else 1)
                     sql_errors.explain(error, Meaning.OUTAGE if is_stuck else Meaning.OWN)
                     if is_closed:
-                        self.call(refusable=False).end(error)
+                        self.call(refusable=False).untimed().end(error)
                 raise
 
 
@@ -145,6 +145,7 @@ class Session:
     def __init__(self, database: Database, is_new: bool = False) -> None:
         self.database = database
         self.used_at = monotonic() if is_new else -math.inf
+        self.stepped_at = monotonic()
         # Whether a statement has run since it was last outside a transaction.
         self.has_begun = False
         # Whether BEGIN has been sent as a statement, which a driver in autocommit may not know.
@@ -167,10 +168,9 @@ class Session:
         return _Step(self, kind)
 
     def record(self, error: BaseException) -> None:
-        """Count an error from outside any step, if it is an outage."""
-        step = self.step(WAITING)
-        step.__enter__()
-        step.__exit__(type(error), error, None)
+        """Count an outage that came after the last step, or that the step could not tell."""
+        if sql_errors.is_outage(error) and not is_nested():
+            _Step(self, RESULT).end(error, self.stepped_at)
 
     def statement(self, sql: object, in_transaction: bool, kind: Kind = STATEMENT) -> Context:
         """One statement, as a step of the kind that its text shows."""
@@ -207,16 +207,19 @@ class _Step:
             raise
         session.has_begun |= kind.refusable and kind is not PREPARING
         session.database.steps.add(self)
-        self._began = monotonic()
+        self._began = session.stepped_at = monotonic()
         self._token = _running.set(self)
 
     def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
         self.has_ended = True
         if kind is not GeneratorExit:  # a dropped coroutine is closed in any context
             _running.reset(self._token)
+        self._session.database.steps.discard(self)
+        self.end(error, self._began)
+
+    def end(self, error: BaseException | None, began: float) -> None:
         database, call, proves = self._session.database, self._call, self._kind.proves
-        database.steps.discard(self)
-        meaning = Meaning.ANSWER if error is None else self._meaning_of(error)
+        meaning = Meaning.ANSWER if error is None else self._meaning_of(error, began)
         if meaning is Meaning.ANSWER and proves:
             database.answered_at = self._session.used_at = monotonic()
             database.is_failing = False
@@ -224,21 +227,21 @@ class _Step:
             database.is_failing = True
         else:
             return call.ignore() if call else None
-        return (call or database.call(refusable=False, proves=proves)).end(error)
+        return (call or database.call(refusable=False, proves=proves).untimed()).end(error)
 
-    def _meaning_of(self, error: BaseException) -> Meaning:
+    def _meaning_of(self, error: BaseException, began: float) -> Meaning:
         """OUTAGE for whatever the breaker should judge, such as a cancellation."""
         if not isinstance(error, Exception):
             return Meaning.OUTAGE if self._call else Meaning.OWN
-        if not (sql_errors.is_new(error) or self._call):
-            return Meaning.OWN
         # Once connected, drivers word the loss of a socket themselves, but for a timeout.
         is_timeout = isinstance(error, TimeoutError) and self._kind is not BULK
         if isinstance(error, OSError) and self._kind.proves and not is_timeout:
             sql_errors.explain(error, Meaning.OWN)
         meaning = sql_errors.meaning_of(error)
+        if meaning is Meaning.UNKNOWN or not (sql_errors.is_new(error) or self._call):
+            return Meaning.UNKNOWN
         if meaning is not Meaning.LOST:
             return meaning
-        was_idle = self._began - self._session.used_at > MOMENT
+        was_idle = began - self._session.used_at > MOMENT
         self._session.rest()
-        return Meaning.OWN if was_idle and monotonic() - self._began < MOMENT else Meaning.OUTAGE
+        return Meaning.OWN if was_idle and monotonic() - began < MOMENT else Meaning.OUTAGE

@@ -53,6 +53,8 @@ class Hooks:
 
     def subclass(self, base: type) -> type:
         """The subclass of `base` whose methods run inside the hooks, or `base` if they do."""
+        if any(self._subclasses.get(each) is each for each in base.__mro__):
+            return base
         if base not in self._subclasses:
             methods = {
                 name: wrapped(_inherited(base, name), hook, getattr(base, name))

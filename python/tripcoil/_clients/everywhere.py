@@ -1,0 +1,68 @@
+"""Guards for all of a library's clients, which give way to a program's own and can be undone."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+from tripcoil._clients.checks import refuse_if_guarded
+from tripcoil._clients.database_call import DatabasePolicy
+from tripcoil._clients.wrapping import UNCHANGED, Context, Hook, Hooks
+from tripcoil._events import logger
+
+
+class Everywhere:
+    """`attach(client, options)` guards a client, and `policy_of(client)` finds any guard of it."""
+
+    def __init__(
+        self,
+        attach: Callable[[Any, Any], DatabasePolicy],
+        policy_of: Callable[[Any], DatabasePolicy | None],
+    ) -> None:
+        self._attach, self._policy_of = attach, policy_of
+        self._options: dict[str, Any] | None = None
+        self._made: weakref.WeakSet[DatabasePolicy] = weakref.WeakSet()
+        self._has_warned = False
+
+    def begin(self, options: dict[str, Any]) -> Callable[[], None]:
+        """Have `reach` guard with these options, until the function that this returns is called."""
+        self._options = options
+        return self._undo
+
+    def _undo(self) -> None:
+        self._options = None
+        for policy in list(self._made):
+            policy.is_undone = True
+
+    def refuse_if_guarded(self, noun: str, client: Any) -> None:
+        """Raise ValueError if the program has guarded the client itself."""
+        policy = self._policy_of(client)
+        refuse_if_guarded(noun, policy is not None and not policy.is_automatic)
+
+    def reach(self, client: Any) -> bool:
+        """Guard a client that is about to be used, if that is wanted, and say whether it was."""
+        options = self._options
+        if options is None or ((policy := self._policy_of(client)) and not policy.is_undone):
+            return False
+        try:
+            policy = self._attach(client, options)
+        except Exception as error:  # the program did not ask for this, and must go on
+            if not self._has_warned:
+                self._has_warned = True
+                logger().warning("a %s is left unguarded: %s", type(client).__name__, error)
+            return False
+        policy.is_automatic = True
+        self._made.add(policy)
+        return True
+
+    def at_first_use(self, **hooks: Hook) -> Hooks:
+        """Hooks for a library's class. Each guards its client, and stands in for that one call."""
+
+        def first(hook: Hook) -> Hook:
+            def reaching(client: Any, /, *args: Any, **options: Any) -> Context:
+                return hook(client, *args, **options) if self.reach(client) else UNCHANGED
+
+            return reaching
+
+        return Hooks(**{name: first(hook) for name, hook in hooks.items()})
