@@ -1,24 +1,26 @@
-# Release 0.1.0, built from the history, for the tests that run it beside today's code. Its package
-# is in a folder of the virtual environment that is not on the path.
+# Earlier releases, built from the history, for the tests of what their users wrote and stored. Each
+# package is in a folder of the virtual environment that is not on the path.
 
-RELEASE := build/release-0.1.0
+RELEASES := 0.1.0 0.2.0
+commit_of_0.1.0 := 2c1cf25
+commit_of_0.2.0 := a50313f
 
-$(RELEASE)/.source:
+.PRECIOUS: build/release-%/.source
+build/release-%/.source:
 	@mkdir -p $(@D)
-	git archive 2c1cf25 | tar -x -C $(@D)
+	git archive $(commit_of_$*) | tar -x -C $(@D)
 	@touch $@
 
-$(VENV)/.release: $(RELEASE)/.source $(VENV)/.ready
-	@echo "Installing release 0.1.0 into $(VENV)/release-0.1.0"
-	@CFLAGS=-O0 $(VENV)/bin/pip install --quiet --no-deps --upgrade --target $(VENV)/release-0.1.0 \
-		./$(RELEASE)
+$(VENV)/release-%/.ready: build/release-%/.source $(VENV)/.ready
+	@echo "Installing release $* into $(@D)"
+	@CFLAGS=-O0 $(VENV)/bin/pip install --quiet --no-deps --upgrade --target $(@D) ./$(<D)
 	@touch $@
 
-$(RELEASE)/rocks/.ready: $(RELEASE)/.source | system-packages
-	@cd $(RELEASE) && luarocks --lua-version 5.1 --tree rocks make --deps-mode none \
+build/release-%/rocks/.ready: build/release-%/.source | system-packages
+	@cd $(<D) && luarocks --lua-version 5.1 --tree rocks make --deps-mode none \
 		CFLAGS="-O0 -fPIC" >/dev/null
 	@touch $@
 
 .PHONY: build-release
 
-build-release: $(VENV)/.release $(RELEASE)/rocks/.ready
+build-release: $(RELEASES:%=$(VENV)/release-%/.ready) build/release-0.1.0/rocks/.ready

@@ -68,6 +68,8 @@ static void assert_first_four(tc_store *store)
     tc_breaker *payments = watcher_of(store, "payments");
     for (tc_stat stat = TC_STAT_SUCCESSES; stat <= TC_STAT_OPENED; stat++)
         assert_near(stat_of(payments, stat), counts[stat]);
+    assert_near(stat_of(payments, TC_STAT_CALLS_IN_WINDOW), 35);
+    assert_near(stat_of(payments, TC_STAT_FAILURE_RATE), 5 / 35.0);
     tc_settings expected =
         settings_for(TC_FOR_BREAKER,
                      "failure_threshold=5 failure_rate=0.9 min_calls=11 window_calls=2000 "

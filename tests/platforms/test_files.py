@@ -44,12 +44,15 @@ def test_unix_group_is_refused_on_windows(store):
         Store(store, unix_group="staff")
 
 
-def test_a_store_of_format_1_opens_whole_and_only_linux_upgrades_it(store):
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_store_of_an_earlier_format_opens_whole_while_it_is_open_elsewhere(store, version):
     zlib = pytest.importorskip("zlib")
-    sample = Path(__file__).parents[1] / "core" / "version-1.store.gz"
-    Path(store).write_bytes(zlib.decompress(sample.read_bytes(), wbits=31))
-    names = Store._view(store).names()
-    assert Store(store).names() == names != []
-    Breaker(names[0], store=store).force_open()
-    assert Store._view(store).get(names[0]).state == "forced_open"
-    assert Path(store).read_bytes()[8] == (2 if sys.platform == "linux" else 1)
+    sample = Path(__file__).parents[1] / "core" / f"version-{version}.store.gz"
+    image = zlib.decompress(sample.read_bytes(), wbits=31)
+    Path(store).write_bytes(image)
+    view = Store._view(store)
+    assert (len(view.names()), Path(store).read_bytes()) == (4 * version, image)
+    assert Store(store).names() == view.names()
+    assert Store(store).get("payments").stats().successes == 30
+    assert Store._view(store).get("search").state == "forced_open"
+    assert Path(store).read_bytes()[8] == 3

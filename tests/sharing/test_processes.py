@@ -243,7 +243,7 @@ def test_the_umask_has_no_say_in_the_mode(store, fork, umask, mode):
 
 def test_every_worker_ejects_the_same_one_host_of_three(store, fork):
     def backends():
-        return Pool("backends", ["a", "b", "c"], store=store, cooldown=600)
+        return Pool("backends", ["a", "b", "c"], store=store, cooldown=600, max_ejected=0.5)
 
     def steps():
         pool = backends()
