@@ -9,7 +9,7 @@ from tripcoil import Breaker, State
 from tripcoil.fleet import Sync
 
 payments = Breaker("payments", window=30)
-client = redis.Redis.from_url(os.environ["TRIPCOIL_REDIS_URL"], socket_timeout=2)
+client = redis.Redis.from_url(os.environ["TRIPCOIL_REDIS_URL"])
 sync = Sync(client).start()
 
 while payments.state is State.CLOSED:
