@@ -118,10 +118,11 @@ def tripcoil_cases(kind: str, store: Path | None) -> dict[str, Case]:
 
     return {
         f"call {kind}": calling(new("call")(work)),
+        f"fixed {kind}": calling(new("fixed", adaptive=False)(work)),
         f"everything {kind}": calling(new("everything", **EVERYTHING)(work)),
         f"precise clock {kind}": calling(new("precise", **EVERYTHING | {"slow_call": 0.05})(work)),
         f"adaptive {kind}": calling(new("adaptive", adaptive=True)(work)),
-        f"timed {kind}": calling(new("timed", timed=True)(work)),
+        f"timed {kind}": calling(new("timed", adaptive=False, timed=True)(work)),
         f"with {kind}": entering(lambda: new("with")),
         f"async {kind}": awaiting(new("async")(async_work)),
         f"rejection {kind}": rejected(new("open", cooldown=3600), tripcoil.CircuitOpenError),

@@ -73,32 +73,44 @@ static PyObject *group_use(PyObject *Py_UNUSED(owner), PyObject *const *args, Py
     return PyBool_FromLong(listed);
 }
 
+static PyObject *group_choose(PyObject *owner, PyObject *args)
+{
+    PyObject *capsule, *clock;
+    tc_group *group;
+    double now;
+    if (!PyArg_ParseTuple(args, "OO", &capsule, &clock) ||
+        !(group = PyCapsule_GetPointer(capsule, capsule_name)) ||
+        clock_read(clock == Py_None ? NULL : clock, &now) < 0)
+        return NULL;
+    tc_error error;
+    size_t place;
+    LOCK(capsule);
+    bool found = tc_group_choose(group, &place, now, &error);
+    UNLOCK(capsule);
+    return found ? PyLong_FromSize_t(place) : error_from_core(PyModule_GetState(owner), &error);
+}
+
 static PyObject *group_put(PyObject *owner, PyObject *args)
 {
     const Module *module = PyModule_GetState(owner);
     PyObject *capsule;
+    Py_ssize_t place;
     Breaker *member;
-    Py_ssize_t wanted = -1;
-    double now;
     tc_group *group;
-    if (!PyArg_ParseTuple(args, "OO!|n", &capsule, module->types[TYPE_BREAKER], &member, &wanted) ||
-        !(group = PyCapsule_GetPointer(capsule, capsule_name)) ||
-        clock_read(member->objects.clock, &now) < 0)
+    if (!PyArg_ParseTuple(args, "OnO!", &capsule, &place, module->types[TYPE_BREAKER], &member) ||
+        !(group = PyCapsule_GetPointer(capsule, capsule_name)))
         return NULL;
-    tc_error error;
-    size_t place = (size_t)wanted;
     LOCK(capsule);
-    bool found = place < tc_group_size(group) || tc_group_choose(group, &place, now, &error);
-    if (found)
-        tc_group_put(group, place, member->handle);
+    tc_group_put(group, (size_t)place, member->handle);
     UNLOCK(capsule);
-    return found ? PyLong_FromSize_t(place) : error_from_core(module, &error);
+    Py_RETURN_NONE;
 }
 
 PyMethodDef group_functions[] = {
     {"group_new", group_new, METH_O, NULL},
     {"member_new", member_new, METH_VARARGS, NULL},
     {"group_use", METHOD(group_use), METH_FASTCALL, NULL},
+    {"group_choose", group_choose, METH_VARARGS, NULL},
     {"group_put", group_put, METH_VARARGS, NULL},
     {0},
 };

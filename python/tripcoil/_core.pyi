@@ -94,8 +94,11 @@ def group_new(settings: _Settings, /) -> _Group: ...
 def group_use(group: _Group, place: int, /) -> bool:
     """Note a lookup. False if the member's name was removed from the store."""
 
-def group_put(group: _Group, member: BreakerBase, place: int = ..., /) -> int:
-    """Put a member in this place, or in one that the core chooses. Return the place."""
+def group_choose(group: _Group, clock: Callable[[], float] | None, /) -> int:
+    """The place for a new member: an unused one, or that of the member to drop."""
+
+def group_put(group: _Group, place: int, member: BreakerBase, /) -> None:
+    """The place must be one that `group_choose` has given."""
 
 def pool_new(
     parent: _Named, hosts: tuple[tuple[str, float, bool], ...], old: _Pool = ..., /

@@ -84,11 +84,15 @@ class Group(Members):
         """Give a member a place. If a signal or a fork cuts this short, the group stays bounded."""
         key = member._key
         with _naming:
-            place = _core.group_put(self._native, member, *self._held.get(key, ())[:1])
-            dropped = self._held.pop(self._key_at.get(place, key), None)
+            if key in self._held:
+                place = self._held[key][0]
+            else:
+                place = _core.group_choose(self._native, self._settings.objects.get("clock"))
+            # First, since the member that goes may have the store's last room.
+            self._held.pop(self._key_at.get(place, key), None)
+            _core.group_put(self._native, place, member)
             self._key_at[place] = key
             self._held[key] = place, member
-        del dropped  # only now, as freeing it can run the user's code
 
     def _find(self, key: str) -> Breaker | None:
         found = self._alive.get(key)

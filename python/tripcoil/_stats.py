@@ -32,7 +32,8 @@ class Stats(Record):
     The window: calls_in_window, failure_rate, slow_rate.
     Lately: last_error (a class or a status), consecutive_failures, latency_p50, latency_p99.
     If adaptive: limit (on calls in flight), limit_reason, usual_latency, usual_failure_rate.
-    From outside: overridden (settings under `tripcoil set`), sync_age (since the fleet's sync).
+    From outside: overridden (settings under `tripcoil set`), overrides_ignored (of those),
+    unshared (its store is full), sync_age (since the fleet's sync).
     """
 
     state: State

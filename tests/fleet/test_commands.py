@@ -11,7 +11,7 @@ import pytest
 
 from tripcoil import Breaker, Store
 
-from ..nginx.harness import Nginx, configuration
+from ..nginx.harness import HANDLERS, Nginx, configuration
 
 ROOT = Path(__file__).parents[2]
 ROCKS = ROOT / "build" / "rocks"
@@ -103,21 +103,18 @@ def test_lua_and_python_hosts_open_together_and_share_one_probe(
 
 def gateway():
     """Four workers in front of an upstream that fails while the file `broken` is in its folder."""
-    init = "store = tripcoil.store(STORE)"
-    server = """
-        log_by_lua_block { resty.record() }
-        location = /upstream { if (-f @FOLDER@/broken) { return 500; } return 200; }
-        location = /api {
-            access_by_lua_block {
-                api = api or tripcoil.new("api",
-                    { store = store, min_calls = 12, window = 300, cooldown = 300 })
-                local ok, _, retry_after = resty.admit(api)
-                if not ok then return resty.reject(retry_after) end
-            }
-            proxy_pass http://127.0.0.1:@PORT@/upstream;
-        }
+    init = """
+        api = tripcoil.new("api", { store = STORE, min_calls = 12, window = 300, cooldown = 300 })
     """
-    return Nginx(configuration(init, server))
+    http = "upstream api { server 127.0.0.1:@PORT@; balancer_by_lua_block { resty.balance(api) } }"
+    server = f"""
+        location = /upstream {{ if (-f @FOLDER@/broken) {{ return 500; }} return 200; }}
+        location = /api {{
+            include {HANDLERS};
+            proxy_pass http://api/upstream;
+        }}
+    """
+    return Nginx(configuration(init, server, http))
 
 
 def test_nginx_hosts_open_together_and_share_one_probe(agent, fleet, until):

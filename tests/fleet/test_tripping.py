@@ -59,7 +59,7 @@ def test_slow_calls_add_up(new_hosts, fleet):
     assert fleet.status("api")["reason"] == "slow_rate"
 
 
-@pytest.mark.parametrize("shape", [{"window": 30}, {}])
+@pytest.mark.parametrize("shape", [{"window": 30}, {"window_calls": 100}, {}])
 def test_one_broken_host_with_heavy_traffic_opens_only_itself(new_hosts, shape):
     hosts = new_hosts(**shape)
     hosts[1].call(succeed=4, fail=1)
@@ -67,11 +67,11 @@ def test_one_broken_host_with_heavy_traffic_opens_only_itself(new_hosts, shape):
     hosts[0].call(fail=10_000)
     hosts.exchange(5)
     assert hosts.states == ["open", "closed", "closed"]
-    assert hosts[0].reason == "failure_rate"
+    assert hosts[0].reason == ("failure_rate" if shape else "failure_run")
 
 
 def test_busy_hosts_that_trip_between_two_exchanges_still_trip_the_fleet(new_hosts):
-    hosts = new_hosts(4)
+    hosts = new_hosts(4, window_calls=100)
     for _ in range(2):
         for host in hosts[:3]:
             host.call(succeed=5000)

@@ -22,8 +22,8 @@ exit status:
   1  the store or Redis cannot be used, or an extra is not installed
   2  wrong arguments
   3  no breaker has that name
-  4  trip had no effect, as the breaker is forced open or disabled;
-     set left an override that is not in force; or unset found no such override
+  4  it had no effect: trip on a manual state, a breaker without room,
+     unset of no override, or set that leaves one not in force
 """
 
 _CONTROLS = {
