@@ -145,11 +145,11 @@ def test_history_overrides_hosts_latency_and_removals_open_whole(old, store):
 
 @SECOND
 def test_a_store_with_more_lists_of_hosts_than_now_fit_keeps_the_newest(old, store):
-    old("(hosts := [str(n) * 226 for n in range(10)])")
-    old("len([len(Pool(str(n), hosts, store=held, share_hosts=True).hosts) for n in range(15)])")
-    old("len([len(Pool(str(n), hosts[:3], store=held, share_hosts=True).hosts) for n in range(15, 28)])")
+    old("(hosts := [f'{n:0230}' for n in range(13)])")
+    old("all(Pool(str(n), hosts, store=held, share_hosts=True).hosts for n in range(15))")
     old.stop()
-    assert len(Pool("27", [], store=store, share_hosts=True).hosts) == 3
+    assert len(Pool("14", [], store=store, share_hosts=True).hosts) == 13
+    assert len(Pool("0", [], store=store, share_hosts=True).hosts) == 0
 
 
 @BOTH
@@ -182,10 +182,10 @@ def test_a_command_that_only_looks_changes_no_file(old, store, tmp_path):
     old("Breaker('api', store=held).trip()")
     old.stop()
     image, inode = Path(store).read_bytes(), os.stat(store).st_ino
-    for args in (["status"], ["status", "--json"], ["metrics"], ["history"]):
+    for args in (["status"], ["status", "--json"], ["metrics"], ["history", "api"]):
         done = command(args[0], store, *args[1:])
         assert done.returncode == 0, done.stderr
-        assert args == ["history"] or "open" in done.stdout
+        assert "history" in args or "open" in done.stdout
     assert (Path(store).read_bytes(), os.stat(store).st_ino) == (image, inode)
     assert os.listdir(tmp_path) == ["store"]
     assert command("reset", store, "api").returncode == 0

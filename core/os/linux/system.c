@@ -3,7 +3,6 @@
 #include "os/posix/posix.h"
 
 #include <errno.h>
-#include <stdio.h>
 #include <unistd.h>
 
 bool tc_os_boot(uint64_t id[4])
@@ -19,18 +18,6 @@ bool tc_os_boot(uint64_t id[4])
 bool tc_posix_publish(const char *draft, const char *path)
 {
     return link(draft, path) == 0;
-}
-
-int tc_posix_reopen(const tc_file *file, bool writable)
-{
-    char path[32];
-    snprintf(path, sizeof path, "/proc/self/fd/%d", (int)file->handle);
-    return tc_posix_open(path, writable ? O_RDWR : O_RDONLY);
-}
-
-void *tc_posix_keep_open(const tc_file *file)
-{
-    return tc_os_map(file, 1, false);
 }
 
 bool tc_posix_fill_holes(int fd, off_t size, off_t missing)

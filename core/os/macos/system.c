@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/param.h>
 #include <sys/sysctl.h>
 #include <unistd.h>
 
@@ -22,26 +21,6 @@ bool tc_os_boot(uint64_t id[4])
 bool tc_posix_publish(const char *draft, const char *path)
 {
     return renamex_np(draft, path, RENAME_EXCL) == 0;
-}
-
-/* Opening /dev/fd/N would share the description. The path may by now name another file. */
-int tc_posix_reopen(const tc_file *file, bool writable)
-{
-    char path[MAXPATHLEN];
-    tc_file again;
-    if (fcntl((int)file->handle, F_GETPATH, path) == -1 || !tc_os_open(&again, path, writable))
-        return -1;
-    if (tc_same_file(again.id, file->id))
-        return (int)again.handle;
-    tc_os_close(&again);
-    return -1;
-}
-
-/* A mapping here refers to the file, and not to the description. */
-void *tc_posix_keep_open(const tc_file *file)
-{
-    (void)file;
-    return NULL;
 }
 
 bool tc_posix_fill_holes(int fd, off_t size, off_t missing)
