@@ -31,7 +31,8 @@ build/proof/plain/test_reference build/proof/asan/test_reference: build/proof/%/
 build/proof/test_schedules: $(call proof_core,stepped)
 build/proof/coverage/test_schedules: $(call proof_core,coverage) $(call proof_files,plain,gcc_hooks)
 build/proof/test_schedules build/proof/coverage/test_schedules: \
-		$(call proof_files,plain,test_schedules scheduler random scratch)
+		$(call proof_files,plain,test_schedules scenes_of_calls scenes_of_stores scheduler \
+		random scratch)
 	@gcc --coverage -pthread $^ -lm -o $@ $(call proof_wrap,clock_gettime \
 		$(addprefix tc_os_,sleep lock unlock life_lock_take life_locked))
 
