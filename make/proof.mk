@@ -42,6 +42,12 @@ $(FUZZERS): build/proof/fuzz_%: $(call proof_core,fuzz) \
 		$(call proof_files,fuzz,fuzz_% fuzz_calls fuzz_input scratch)
 	@$(core_cc_asan) -fsanitize=fuzzer -pthread $^ -lm $(call proof_wrap,$(proof_wrap_$*)) -o $@
 
+build/proof/fuzz_store: | build/proof/version-1.store build/proof/version-2.store
+
+build/proof/version-%.store: tests/core/version-%.store.gz
+	@mkdir -p $(@D)
+	@gzip -dc $< >$@
+
 # Shows the last line of a fuzzer's log, or its report if it fails.
 fuzz_each = set -e; for fuzzer in $(FUZZERS); do \
 	$$fuzzer -max_len=512 -len_control=20 -timeout=20 -artifact_prefix=$$fuzzer- $1 \
@@ -76,13 +82,8 @@ test-proof-models: | system-packages
 	@$(check_model) bulkhead WORKERS=2 THREADS=1 CALLS=2 LIMIT=2 DEATHS=2 ORPHAN=1
 	@$(check_model) bulkhead WORKERS=2 THREADS=2 CALLS=2 LIMIT=1 DEATHS=1 ORPHAN=1
 	@$(call check_faults,bulkhead,WORKERS=2 THREADS=1 CALLS=2 LIMIT=1 DEATHS=1 ORPHAN=1)
-	@$(check_model) lanes WORKERS=2 ROUNDS=1 DEATHS=1
-	@$(call check_faults,lanes,WORKERS=2 ROUNDS=1 DEATHS=1)
-	@$(check_model) directory WORKERS=2 ROUNDS=2 NODES=2 DEATHS=0
-	@$(check_model) directory WORKERS=2 ROUNDS=1 NODES=2 DEATHS=1
-	@$(call check_faults,directory,WORKERS=2 ROUNDS=2 NODES=2 DEATHS=0)
-	@$(check_model) format1 WORKERS=3 CAPACITY=2
-	@$(call check_faults,format1,WORKERS=3 CAPACITY=2)
+	@$(check_model) directory WORKERS=2 ROUNDS=2 DEATHS=1
+	@$(call check_faults,directory,WORKERS=2 ROUNDS=2 DEATHS=1)
 
 test-proof-seeded: build/proof/plain/test_reference build/proof/asan/test_reference \
 		build/proof/test_schedules
@@ -99,7 +100,7 @@ proof-deep: build/proof/plain/test_reference build/proof/test_schedules
 	@$(check_model) control WORKERS=2 CALLS=2 PROBES=2 TOLERANCE=0 UPSETS=1
 	@$(check_model) control WORKERS=3 CALLS=1 PROBES=2 TOLERANCE=1 UPSETS=0
 	@$(check_model) bulkhead WORKERS=3 THREADS=2 CALLS=1 LIMIT=2 DEATHS=0 ORPHAN=0
-	@$(check_model) directory WORKERS=2 ROUNDS=2 NODES=2 DEATHS=1
+	@$(check_model) directory WORKERS=3 ROUNDS=1 DEATHS=1
 	@build/proof/plain/test_reference 100000
 	@build/proof/test_schedules 500000
 

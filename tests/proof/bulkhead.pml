@@ -1,17 +1,16 @@
-/* The bulkhead: in_flight.c, over a list of lanes that only grows. lanes.pml shows that one which
- * shrinks gives the same sums.
+/* The bulkhead: in_flight.c, over the rows of processes.c.
  *
  * Inlines are named after the functions that they follow. A step makes at most one access to shared
  * memory; whatever else is in its `atomic` is local, or a ghost, which only assertions read.
- * Lanes are numbered from 1, and take_place makes two attempts.
+ * Here take_place makes two attempts, and rows_used is raised in one step.
  *
- * Bounds: WORKERS, of which the first THREADS share a process and its handle; CALLS (each); LIMIT;
- * and DEATHS. With ORPHAN set, a process has already died with LIMIT calls in flight.
+ * Bounds: WORKERS, of which the first THREADS share a process; CALLS (each); LIMIT; and DEATHS.
+ * With ORPHAN set, a process has already died with LIMIT calls in flight.
  */
 
-#define LANES (WORKERS + 2)
+#define ROWS (WORKERS + 2)
 #define CLEARING 128
-#define IN_USE(word) ((word) != 0 && (word) < CLEARING)
+#define OWNED(word) ((word) != 0 && (word) < CLEARING)
 #define ORPHAN_TICKET 7
 #define FINISHED 2
 
@@ -20,9 +19,9 @@
 #define TICKET TICKET_OF(_pid)
 #define IS_DEAD(ticket) (dead >> (ticket) & 1)
 
-byte owner[LANES + 1], in_flight[LANES + 1], next[LANES + 1];
-byte head, units_used;
-byte handle_lane[ORPHAN_TICKET]; /* by ticket */
+byte rows[ROWS], running_in[ROWS], rows_used;
+byte own_row[ORPHAN_TICKET]; /* by ticket, plus one */
+bool joining[ORPHAN_TICKET]; /* tc_os_lock */
 
 byte dead; /* a bit for each ticket */
 byte frozen; /* false, true or FINISHED */
@@ -33,79 +32,64 @@ byte busy;    /* anywhere from the start of an admit to the end of its record */
 
 #define COUNT(set) ((set >> 1 & 1) + (set >> 2 & 1) + (set >> 3 & 1) + (set >> 4 & 1))
 
-#define LOCALS byte lane, at, ahead, seen, others, own, attempt; bool placed, searched
+#define ROW (own_row[TICKET] - 1)
+#define LOCALS byte at, used, seen, total, attempt; bool placed, searched
 
-inline flight_reap() {
-#ifndef BROKEN_never_reaps
-    ahead = head;
-#endif
-    do
-    :: atomic { ahead -> at = ahead; ahead = next[at] };
-        seen = owner[at];
-        if
-        :: atomic { !IS_DEAD(seen & ~CLEARING) -> seen = 0; at = 0 }
-        :: IS_DEAD(seen & ~CLEARING) ->
-            atomic {
-#ifdef BROKEN_reaps_by_store
-                owner[at] = 0;
-#else
-                owner[at] = (owner[at] == seen -> 0 : owner[at]);
-#endif
-                seen = 0; at = 0
-            }
-        fi
-    :: else -> break
-    od
-}
-
-inline take_lane() {
-    ahead = head;
-    do
-    :: atomic { ahead -> at = ahead; ahead = next[at] };
-        atomic {
-            if
-            :: owner[at] == 0 -> owner[at] = TICKET | CLEARING; lane = at; at = 0; ahead = 0; break
-            :: else -> at = 0
-            fi
-        }
-    :: atomic { !ahead -> units_used++; lane = units_used };
-        owner[lane] = TICKET | CLEARING;
-        seen = head;
-        do
-        :: next[lane] = seen;
-            atomic {
-                if
-                :: head == seen -> head = lane; seen = 0; break
-                :: else -> seen = head
-                fi
-            }
-        od;
-        break
-    od
-}
-
-inline flight_claim() {
-    flight_reap();
-    take_lane();
-#ifndef BROKEN_keeps_old_count
-    in_flight[lane] = 0;
-#endif
-    owner[lane] = TICKET;
+/* Frees the row of an owner that has died. */
+inline row_alive() {
+    seen = rows[at];
     if
-    :: atomic { !handle_lane[TICKET] -> handle_lane[TICKET] = lane }
-    :: handle_lane[TICKET] -> owner[lane] = 0; lane = handle_lane[TICKET]
+    :: atomic { !IS_DEAD(seen & ~CLEARING) -> seen = 0 }
+    :: IS_DEAD(seen & ~CLEARING) ->
+        atomic {
+#ifdef BROKEN_frees_by_store
+            rows[at] = 0;
+#else
+            rows[at] = (rows[at] == seen -> 0 : rows[at]);
+#endif
+            seen = 0
+        }
     fi
 }
 
-inline in_other_lanes() {
-    atomic { others = 0; ahead = head };
+inline process_join() {
+    atomic { !joining[TICKET] -> joining[TICKET] = true };
     do
-    :: atomic { ahead -> at = ahead; ahead = next[at] };
+    :: atomic { own_row[TICKET] -> joining[TICKET] = false; at = 0; break }
+    :: !own_row[TICKET] ->
+        row_alive();
         if
-        :: at != lane && IN_USE(owner[at]) -> atomic { others = others + in_flight[at]; at = 0 }
-        :: atomic { at == lane || !IN_USE(owner[at]) -> at = 0 }
+        :: atomic { rows[at] != 0 -> at++ }
+        :: atomic { rows[at] == 0 -> rows[at] = TICKET | CLEARING };
+#ifndef BROKEN_keeps_old_count
+            running_in[at] = 0;
+#endif
+            rows_used = (rows_used > at -> rows_used : at + 1);
+            atomic { rows[at] = TICKET; own_row[TICKET] = at + 1 }
         fi
-    :: else -> break
+    od
+}
+
+inline sum(except) {
+    atomic { total = 0; used = rows_used };
+    do
+    :: atomic { at < used -> seen = (at == except -> 0 : running_in[at]); at = at + !seen };
+        if
+        :: atomic { seen -> total = total + (OWNED(rows[at]) -> seen : 0); seen = 0; at++ }
+        :: else
+        fi
+    :: atomic { at == used -> at = 0; used = 0; break }
+    od
+}
+
+inline drop_dead() {
+#ifndef BROKEN_never_drops_the_dead
+    used = rows_used;
+#endif
+    do
+    :: at < used && running_in[at] && OWNED(rows[at]) -> row_alive(); at++
+    :: atomic { at < used && !(running_in[at] && OWNED(rows[at])) -> at++ }
+    :: atomic { at == used -> at = 0; used = 0; break }
     od
 }
 
@@ -113,44 +97,30 @@ inline take_place() {
     do
     :: atomic { attempt == 2 -> attempt = 0; break }
     :: atomic { attempt < 2 -> attempt++ };
-        in_other_lanes();
-        own = in_flight[lane];
-        do
-        :: others + own >= LIMIT -> break
-        :: atomic { others + own < LIMIT && in_flight[lane] != own -> own = in_flight[lane] }
-        :: atomic { others + own < LIMIT && in_flight[lane] == own -> in_flight[lane]++; break }
-        od;
+        sum(ROW);
         if
-        :: atomic { others + own >= LIMIT -> others = 0; own = 0; attempt = 0; break }
-        :: else
+        :: atomic { total + running_in[ROW] >= LIMIT -> total = 0; attempt = 0; break }
+        :: atomic { total + running_in[ROW] < LIMIT -> running_in[ROW]++; total = 0 }
         fi;
 #ifndef BROKEN_looks_only_once
-        in_other_lanes();
+        sum(ROWS);
 #endif
-        atomic {
-            placed = others + own < LIMIT;
-            others = 0; own = 0;
-            if
-            :: placed -> attempt = 0; break
-            :: else
-            fi
-        };
+        if
+        :: atomic { total <= LIMIT -> placed = true; total = 0; attempt = 0; break }
+        :: atomic { total > LIMIT -> total = 0 }
+        fi;
 #ifndef BROKEN_keeps_lost_place
-        in_flight[lane]--
+        running_in[ROW]--
 #endif
     od
 }
 
+/* A search for the dead may be put off, but not for the newcomer. */
 inline flight_enter() {
-    lane = handle_lane[TICKET];
-    if
-    :: !lane -> flight_claim()
-    :: else
-    fi;
     do
     :: take_place();
         if
-        :: !placed && !searched && dead -> searched = true; flight_reap()
+        :: !placed && !searched && dead -> searched = true; drop_dead()
         :: atomic { placed || searched || !frozen || !dead -> searched = false; break }
         fi
     od
@@ -162,7 +132,7 @@ active proctype newcomer() {
     atomic {
         if
         :: ORPHAN ->
-            units_used = 1; head = 1; owner[1] = ORPHAN_TICKET; in_flight[1] = LIMIT;
+            rows_used = 1; rows[0] = ORPHAN_TICKET; running_in[0] = LIMIT;
             dead = 1 << ORPHAN_TICKET
         :: else
         fi;
@@ -177,6 +147,7 @@ active proctype newcomer() {
      * using must be there for a newcomer. */
     atomic {
         frozen = true;
+        process_join();
         do
         :: calls + COUNT(busy) < LIMIT -> flight_enter(); assert(placed); placed = false; calls++
         :: else -> break
@@ -188,6 +159,7 @@ active proctype newcomer() {
 proctype worker() provided (!frozen && !IS_DEAD(TICKET)) {
     LOCALS;
     byte calls;
+    process_join();
     do
     :: atomic { calls < CALLS -> calls++; busy = busy | ME };
         flight_enter();
@@ -196,13 +168,13 @@ proctype worker() provided (!frozen && !IS_DEAD(TICKET)) {
             placed -> placed = false; running = running | ME;
                 assert(COUNT(running) <= LIMIT) /* never over the limit */
            };
-            atomic { in_flight[lane]--; running = running & ~ME; busy = busy & ~ME }
+            atomic { running_in[ROW]--; running = running & ~ME; busy = busy & ~ME }
         :: atomic { !placed -> busy = busy & ~ME }
         fi
     :: else -> break
     od;
-    if /* flight_release */
-    :: TICKET != 1 || THREADS == 1 -> owner[lane] = 0
+    if /* process_leave */
+    :: TICKET != 1 || THREADS == 1 -> rows[ROW] = 0
     :: else
     fi
 }

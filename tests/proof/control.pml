@@ -1,10 +1,12 @@
-/* The control word, the probe slots and the tally: control.c, probes.c and machine.c.
+/* The control word, the probes' cells and the tally: transitions.c, probes.c, admission.c and
+ * recording.c.
  *
  * Inlines are named after the functions that they follow. A step makes at most one access to shared
  * memory; whatever else is in its `atomic` is local, or a ghost, which only assertions read.
  * One failure opens a closed breaker, a cool-down may end at any moment, every deadline is the same
  * number (the worst case for a compare-and-swap), and a probe times out at the clock's next tick.
- * There is no fleet, so no period begins with probes made elsewhere.
+ * There is no fleet, so no period begins with probes made elsewhere. A probe reports alike at its
+ * answer and at its end, and a late call's retry_after acts as a trip does.
  *
  * Bounds: WORKERS, CALLS (each), PROBES, TOLERANCE, and the UPSETS: ticks, deaths, trips, resets.
  * With NESTED=1, a probe may end as TC_NESTED and widen its period once, by one probe, for one site.
@@ -23,8 +25,8 @@
 
 #define USED(word) (1 << 12 | SERIAL(word) << 8)
 #define RUNNING(word, owner, ms) (SERIAL(word) << 8 | (owner) << 4 | (ms))
-#define OWNER(slot) ((slot) >> 4 & 15)
-#define AWAITED(slot, word, ms) ((slot) >> 8 == SERIAL(word) && ((slot) & 15) >= (ms))
+#define OWNER(cell) ((cell) >> 4 & 15)
+#define AWAITED(cell, word, ms) ((cell) >> 8 == SERIAL(word) && ((cell) & 15) >= (ms))
 
 #define TALLY(word, reported, failed) (SERIAL(word) << 8 | (reported) << 4 | (failed))
 #ifdef BROKEN_untagged_tally
@@ -42,7 +44,7 @@
 #define FINISHED 2
 
 byte control = WORD(OPEN, 0), serials;
-short slots[PROBES + NESTED], tally;
+short cells[PROBES + NESTED], tally;
 
 byte clock, dead; /* `dead` and the sets of ghosts have a bit for each process */
 byte frozen; /* false, true or FINISHED */
@@ -121,13 +123,13 @@ inline control_settle() {
     od
 }
 
-inline replace_own_slot(with) {
+inline replace_own_cell(with) {
     atomic {
         if
-#ifdef BROKEN_frees_any_slot
-        :: slots[i] = with
+#ifdef BROKEN_frees_any_cell
+        :: cells[i] = with
 #else
-        :: slots[i] == mine -> slots[i] = with
+        :: cells[i] == mine -> cells[i] = with
         :: else
 #endif
         fi;
@@ -144,19 +146,19 @@ inline replace_own_slot(with) {
 #define MAY_CLAIM (control == word)
 #endif
 
-/* The owner is looked up in the same step as the slot is read: an answer that comes later can only
+/* The owner is looked up in the same step as the cell is read: an answer that comes later can only
  * be "dead" instead of "alive", which is this step taken after the death. */
-#define TAKEN(slot) \
-    (((slot) == USED(word) && !wide) || (AWAITED(slot, word, ms) && !(searching && (dead >> OWNER(slot) & 1))))
+#define TAKEN(cell) \
+    (((cell) == USED(word) && !wide) || (AWAITED(cell, word, ms) && !(searching && (dead >> OWNER(cell) & 1))))
 
-/* Leaves the slot's word in `mine`, or 0. */
-inline take_slot() {
+/* Leaves the cell's word in `mine`, or 0. */
+inline take_cell() {
     do
     :: atomic {
         i < PROBES + wide ->
         if
-        :: TAKEN(slots[i]) -> i++
-        :: else -> seen = slots[i]; found = true
+        :: TAKEN(cells[i]) -> i++
+        :: else -> seen = cells[i]; found = true
         fi
        };
         do
@@ -164,12 +166,12 @@ inline take_slot() {
         :: found && MAY_CLAIM ->
             atomic {
                 if
-                :: slots[i] == seen ->
-                    mine = RUNNING(word, _pid, ms); slots[i] = mine;
+                :: cells[i] == seen ->
+                    mine = RUNNING(word, _pid, ms); cells[i] = mine;
                     seen = 0; found = false; searching = false;
                     may_freeze(); goto done
-                :: slots[i] != seen && TAKEN(slots[i]) -> i++; seen = 0; found = false
-                :: else -> seen = slots[i]
+                :: cells[i] != seen && TAKEN(cells[i]) -> i++; seen = 0; found = false
+                :: else -> seen = cells[i]
                 fi
             }
         :: !found -> break
@@ -185,7 +187,7 @@ inline probes_claim() {
 #if NESTED
     wide = (COUNTS(tally, word) & WIDENED) != 0;
 #endif
-    take_slot();
+    take_cell();
     if
     :: atomic {
         mine && control == word ->
@@ -195,12 +197,12 @@ inline probes_claim() {
             assert((truth & WIDENED -> LIVE_PROBES <= PROBES + 1 : LIVE_PROBES + settled <= PROBES));
             ms = 0
        }
-    :: atomic { mine && control != word -> ms = 0 }; replace_own_slot(0)
+    :: atomic { mine && control != word -> ms = 0 }; replace_own_cell(0)
     :: atomic { !mine -> ms = 0 }
     fi
 }
 
-inline try_admit() {
+inline decide() {
     do
     :: control_settle();
         if
@@ -222,12 +224,12 @@ inline try_admit() {
 #endif
 
 inline probes_report() {
-#ifdef BROKEN_slot_before_tally
-    replace_own_slot(USED(word));
+#ifdef BROKEN_cell_before_tally
+    replace_own_cell(USED(word));
 #endif
     seen = tally;
     do
-    :: atomic { !MAY_REPORT -> seen = 0; failed = false }; replace_own_slot(0); break
+    :: atomic { !MAY_REPORT -> seen = 0; failed = false }; replace_own_cell(0); break
     :: MAY_REPORT ->
         if
         :: atomic { tally != seen -> seen = tally }
@@ -241,8 +243,8 @@ inline probes_report() {
                 seen = 0; failed = false;
                 may_freeze()
            };
-#ifndef BROKEN_slot_before_tally
-            replace_own_slot(USED(word));
+#ifndef BROKEN_cell_before_tally
+            replace_own_cell(USED(word));
 #endif
             break
         fi
@@ -273,9 +275,9 @@ inline record() {
     if
     :: STATE(word) == CLOSED
     :: STATE(word) == CLOSED && !frozen && control == word -> control_hold(current & ME)
-    :: STATE(word) == HALF_OPEN && !frozen -> replace_own_slot(0)
+    :: STATE(word) == HALF_OPEN && !frozen -> replace_own_cell(0)
 #if NESTED
-    :: STATE(word) == HALF_OPEN && !frozen -> probes_widen(); replace_own_slot(0)
+    :: STATE(word) == HALF_OPEN && !frozen -> probes_widen(); replace_own_cell(0)
 #endif
     :: atomic { STATE(word) == HALF_OPEN -> if :: failed = !frozen :: failed = false fi };
         probes_report();
@@ -287,7 +289,7 @@ inline record() {
 }
 
 inline call() {
-    try_admit();
+    decide();
     if
     :: atomic { admitted -> admitted = false; changed = false }; record()
     :: else

@@ -55,17 +55,6 @@ static tc_breaker *take_breaker(input *in, const tc_settings *settings)
     return breaker;
 }
 
-static void require_balance(tc_breaker *breaker, const ledger *counted)
-{
-    tc_stats stats;
-    tc_read_stats(breaker, &stats, 0);
-    REQUIRE(stats.value[TC_STAT_SUCCESSES] == counted->successes);
-    REQUIRE(stats.value[TC_STAT_FAILURES] == counted->failures);
-    REQUIRE(stats.value[TC_STAT_IGNORED] == counted->ignored);
-    REQUIRE(stats.value[TC_STAT_REJECTED] == counted->rejected);
-    REQUIRE(!(stats.value[TC_STAT_IN_FLIGHT] > 0) && !(stats.value[TC_STAT_STALLED] > 0));
-}
-
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     input in = {data, size};
@@ -74,17 +63,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (scope == TC_FOR_STORE)
         return 0;
     require_round_trip(&settings);
-
     tc_breaker *handles[HANDLES_MAX];
-    unsigned count = 1 + take_below(&in, scope == TC_FOR_POOL ? HANDLES_MAX : 2);
+    unsigned count = 1 + take_below(&in, 2);
     for (unsigned i = 0; i < count; i++)
         handles[i] = take_breaker(&in, &settings);
-    tc_settings for_pool = scope == TC_FOR_POOL ? settings : take_settings(&in, TC_FOR_POOL);
-    ledger ledgers[HANDLES_MAX] = {0};
-    run_calls(&in, handles, count, &for_pool, ledgers);
-    for (unsigned i = 0; i < count; i++) {
-        require_balance(handles[i], &ledgers[i]);
-        tc_breaker_release(handles[i]);
-    }
+    run_calls(&in, NULL, handles, count);
     return 0;
 }

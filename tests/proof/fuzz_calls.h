@@ -1,4 +1,4 @@
-/* Any sequence of calls on some handles, checked for what holds whatever their state. */
+/* Any sequence of a worker's and an operator's calls, checked for what holds in any state. */
 #ifndef TRIPCOIL_PROOF_FUZZ_CALLS_H
 #define TRIPCOIL_PROOF_FUZZ_CALLS_H
 
@@ -6,14 +6,9 @@
 
 enum { HANDLES_MAX = 8 };
 
-/* What the results said had been counted on a handle. */
-typedef struct {
-    double successes, failures, ignored, rejected;
-} ledger;
-
-/* Runs until the input ends, and then records the permits that are still out. The handles also
- * form a pool with the given settings. */
-void run_calls(input *in, tc_breaker *const *handles, unsigned count, const tc_settings *for_pool,
-               ledger ledgers[HANDLES_MAX]);
+/* Runs until the input ends, on these handles, which it releases, and on the members of a group
+ * and of two workers' pools, named "g" and "p". The store may be NULL, a view, or damaged. Without
+ * one, the counts of the first handle must also balance. */
+void run_calls(input *in, tc_store *store, tc_breaker **handles, unsigned count);
 
 #endif

@@ -22,7 +22,7 @@ unsigned take_below(input *in, unsigned limit)
 double take_number(input *in)
 {
     static const double edges[] = {-0.0, -1,   5e-324, 1e-7,  1e-6,     1e-3,     0.28,  64,
-                                   65,   100,  752,    753,   10000,    10001,    86400, 1e6,
+                                   65,   100,  240,    241,   10000,    10001,    86400, 1e6,
                                    1e9,  2e9,  1e11,   -1e11, 0x1p63,   1e308,    NAN,   0600,
                                    1e-5, -1e9, 300,    255,   INFINITY, -INFINITY};
     unsigned kind = take_below(in, 256);
@@ -83,39 +83,32 @@ static void set_anything(input *in, tc_settings *settings)
     free(shown);
 }
 
-static void set_known(input *in, tc_settings *settings, tc_setting setting)
-{
-    const char *name = tc_setting_name(setting);
-    tc_value value = {TC_VALUE_NUMBER, take_number(in), NULL};
-    if (setting == TC_SHADOW || setting == TC_ADAPTIVE)
-        value = (tc_value){TC_VALUE_BOOLEAN, value.number != 0, NULL};
-    else if (value.number == 0)
-        value.type = TC_VALUE_OFF;
-    tc_error error;
-    if (!tc_settings_set(settings, name, strlen(name), value, &error))
-        require_printable(error.message);
-}
-
-tc_settings take_settings(input *in, tc_scope scope)
+tc_settings take_changes(input *in, tc_scope scope)
 {
     tc_settings settings;
     tc_error error;
     tc_settings_init(&settings, scope);
-    /* It refuses most other settings, so it would seldom come about by chance. */
-    bool adaptive =
-        scope != TC_FOR_STORE && take_below(in, 4) == 3 &&
-        tc_settings_set(&settings, "adaptive", 8, (tc_value){TC_VALUE_BOOLEAN, 1, NULL}, &error);
-    for (unsigned count = take_below(in, adaptive ? 2 : 12); count > 0; count--) {
-        unsigned setting = take_below(in, TC_SETTINGS + 1);
-        if (setting == TC_SETTINGS)
+    for (unsigned count = take_below(in, 12); count > 0; count--) {
+        tc_setting setting = take_below(in, TC_SETTINGS + 1);
+        if (setting == TC_SETTINGS) {
             set_anything(in, &settings);
-        else
-            set_known(in, &settings, setting);
+            continue;
+        }
+        const char *name = tc_setting_name(setting);
+        if (!tc_settings_set(&settings, name, strlen(name),
+                             tc_setting_value(setting, take_number(in)), &error))
+            require_printable(error.message);
     }
-    if (!tc_settings_finish(&settings, &error)) {
+    return settings;
+}
+
+/* What does not fit is left out, or the fuzzer would seldom get far from the defaults. */
+tc_settings take_settings(input *in, tc_scope scope)
+{
+    tc_settings settings = take_changes(in, scope);
+    tc_error error;
+    if (!tc_settings_finish(&settings, &error))
         require_printable(error.message);
-        tc_settings_init(&settings, scope);
-        REQUIRE(tc_settings_finish(&settings, &error));
-    }
+    REQUIRE(tc_settings_finish(&settings, &error));
     return settings;
 }

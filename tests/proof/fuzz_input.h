@@ -19,6 +19,9 @@ double take_number(input *in);
 char *take_text(input *in, size_t *length);
 
 /* Settings that the core accepted; what it refused on the way must have had a sound message. */
+tc_settings take_changes(input *in, tc_scope scope);
+
+/* The same, finished. */
 tc_settings take_settings(input *in, tc_scope scope);
 
 /* Requires UTF-8 without control characters. */

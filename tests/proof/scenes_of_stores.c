@@ -67,8 +67,8 @@ void a_name_has_one_slot_and_a_slot_one_name(void)
 {
     was_forced = false;
     share_a_store(2, true);
-    world.settings = settings_from(TC_FOR_GROUP, (double[TC_SETTINGS]){[TC_FAILURE_RATE] = -1,
-                                                                       [TC_MAX_CONCURRENT] = 9});
+    world.settings = settings_from(
+        TC_FOR_GROUP, (double[TC_SETTINGS]){[TC_FAILURE_RATE] = -1, [TC_MAX_CONCURRENT] = 9});
     scheduler_run(world.threads, true, use_passing_keys, NULL);
     end_the_halted();
     scheduler_time += SECOND;
@@ -107,7 +107,8 @@ void unshared_handles_join_one_slot(void)
         close_handle(TESTER);
     REQUIRE(is_unshared(open_handle(1, "b")) && count_names(tc_store_unshared) == 1);
     for (unsigned i = 0; !world.apart && i < world.threads; i++)
-        world.thread[i].handle = i == 1 ? world.thread[1].handle : tc_breaker_retain(world.thread[1].handle);
+        world.thread[i].handle =
+            i == 1 ? world.thread[1].handle : tc_breaker_retain(world.thread[1].handle);
     scheduler_run(world.threads, world.apart, call_while_room_comes, NULL);
 
     end_the_halted();
@@ -276,7 +277,8 @@ static void set_and_follow(unsigned thread)
 void workers_get_whole_lists_and_end_with_the_same(void)
 {
     share_a_store(8, true);
-    world.settings = settings_from(TC_FOR_POOL, (double[TC_SETTINGS]){[TC_SHARE_HOSTS] = 1, [TC_STORE] = 1});
+    world.settings =
+        settings_from(TC_FOR_POOL, (double[TC_SETTINGS]){[TC_SHARE_HOSTS] = 1, [TC_STORE] = 1});
     scheduler_run(world.threads, true, set_and_follow, NULL);
     if (world.halted && !world.dead) {
         end_the_halted();

@@ -137,7 +137,7 @@ static uint64_t after_access(uint64_t result)
 #define UPDATE_HOOK(bits, name, update)                                                            \
     uint##bits##_t __tsan_atomic##bits##_##name(uint##bits##_t *at, uint##bits##_t value)          \
     {                                                                                              \
-        before_access(true);                                                                           \
+        before_access(true);                                                                       \
         uint##bits##_t old = *at;                                                                  \
         *at = (update);                                                                            \
         return after_access(old);                                                                  \
@@ -153,13 +153,13 @@ static uint64_t after_access(uint64_t result)
     UPDATE_HOOK(bits, fetch_sub, old - value)                                                      \
     uint##bits##_t __tsan_atomic##bits##_load(const uint##bits##_t *at)                            \
     {                                                                                              \
-        before_access(false);                                                                           \
+        before_access(false);                                                                      \
         return after_access(*at);                                                                  \
     }                                                                                              \
     uint##bits##_t __tsan_atomic##bits##_compare_exchange_val(                                     \
         uint##bits##_t *at, uint##bits##_t expected, uint##bits##_t value)                         \
     {                                                                                              \
-        before_access(true);                                                                           \
+        before_access(true);                                                                       \
         uint##bits##_t old = *at;                                                                  \
         *at = old == expected ? value : old;                                                       \
         return after_access(old);                                                                  \

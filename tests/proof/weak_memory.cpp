@@ -21,117 +21,70 @@ static void store(word &to, unsigned value)
     to.store(value, rl::mo_release, $);
 }
 
-/* A structure that is whole while its two words agree. The broken variant writes it as estimates.
- */
-template <bool broken> struct structure {
-    word words[2];
-
-    void clear()
-    {
-        for (word &each : words)
-            store(each, 0);
-    }
-
-    void write(unsigned value)
-    {
-        for (word &each : words) {
-            if (broken)
-                TC_STORE_ESTIMATE(&each, value);
-            else
-                TC_STORE_VERSIONED(&each, value);
-        }
-    }
-
-    bool holds(unsigned value)
-    {
-        unsigned first = load(words[0]), second = load(words[1]);
-        return first == value && second == value;
-    }
-};
-
-/* A pool's rota, and the cache of settings in force: the version is odd while a thread writes, and
- * a second writer gives way. */
-template <bool broken> struct odd_while_written : rl::test_suite<odd_while_written<broken>, 3> {
-    word version;
-    structure<broken> shared;
+/* A pool's table of turns: its stamp is odd while a thread writes, and a second writer gives way.
+ * The broken variant writes the table as estimates. */
+template <bool broken> struct table_of_turns : rl::test_suite<table_of_turns<broken>, 3> {
+    word stamp, table[2];
 
     void before()
     {
-        store(version, 0);
-        shared.clear();
+        for (word *each : {&stamp, &table[0], &table[1]})
+            store(*each, 0);
     }
 
     void thread(unsigned index)
     {
-        unsigned seen = load(version);
+        unsigned seen = load(stamp);
         if (seen % 2)
             return;
         if (index == 0) {
-            bool whole = shared.holds(seen);
-            RL_ASSERT(whole || load(version) != seen);
-        } else if (version.compare_exchange_strong(seen, seen + 1, rl::mo_acq_rel, $)) {
-            shared.write(seen + 2);
-            store(version, seen + 2);
+            unsigned first = load(table[0]), second = load(table[1]);
+            RL_ASSERT((first == seen && second == seen) || load(stamp) != seen);
+        } else if (stamp.compare_exchange_strong(seen, seen + 1, rl::mo_acq_rel, $)) {
+            for (word &each : table) {
+                if (broken)
+                    TC_STORE_ESTIMATE(&each, seen + 2);
+                else
+                    TC_STORE_VERSIONED(&each, seen + 2);
+            }
+            TC_STORE_VERSIONED(&stamp, seen + 2);
         }
     }
 };
 
-/* A handle's own settings: the one writer fills the copy that is not in use, then names it. */
-template <bool broken> struct two_copies : rl::test_suite<two_copies<broken>, 2> {
-    word version;
-    structure<broken> copies[2];
+/* The run of brief calls in circuit/timing.h, which a call takes and its success puts back. Threads
+ * that race lose counts but invent none, and one that goes on alone still times its share. The
+ * other estimates, such as the self-tuning rule's figures, are each read alone and take any value.
+ */
+struct brief_run : rl::test_suite<brief_run, 2> {
+    enum { SAMPLE = 3, CALLS = 2 };
+    word run;
 
-    void before()
+    bool is_timed()
     {
-        store(version, 0);
-        copies[0].clear();
-        copies[1].clear();
-    }
-
-    void thread(unsigned index)
-    {
-        if (index == 0) {
-            unsigned seen = load(version);
-            bool whole = copies[seen % 2].holds(seen);
-            RL_ASSERT(whole || load(version) != seen);
-            return;
-        }
-        for (unsigned next = 1; next <= 3; next++) {
-            copies[next % 2].write(next);
-            store(version, next);
-        }
-    }
-};
-
-/* The countdowns to a timed call and to a search for the dead. Threads that race lose counts, but
- * the countdown stays in range, and runs out for the thread that goes on alone. */
-struct countdown : rl::test_suite<countdown, 2> {
-    enum { STRIDE = 2 };
-    word left;
-
-    bool is_due()
-    {
-        unsigned seen = load(left);
-        RL_ASSERT(seen <= STRIDE);
-        TC_STORE_ESTIMATE(&left, seen ? seen - 1 : unsigned(STRIDE));
-        return seen == 0;
+        unsigned length = load(run);
+        if (length)
+            TC_STORE_ESTIMATE(&run, 0U);
+        TC_STORE_ESTIMATE(&run, length + 1);
+        return length <= SAMPLE || length % SAMPLE == 0;
     }
 
     void before()
     {
-        store(left, 1);
+        store(run, SAMPLE);
     }
 
     void thread(unsigned)
     {
-        for (int call = 0; call <= STRIDE; call++)
-            is_due();
+        for (int call = 0; call < CALLS; call++)
+            is_timed();
     }
 
     void after()
     {
-        for (int call = 0; !is_due(); call++)
-            RL_ASSERT(call < STRIDE);
+        RL_ASSERT(load(run) <= SAMPLE + 2 * CALLS);
+        for (int skipped = 1; !is_timed(); skipped++)
+            RL_ASSERT(skipped < SAMPLE);
     }
 };
 
@@ -150,10 +103,8 @@ template <typename scene> static bool check(const char *name, bool should_hold)
 
 int main()
 {
-    bool as_expected = check<odd_while_written<false>>("odd while written", true);
-    as_expected &= check<odd_while_written<true>>("odd while written, broken", false);
-    as_expected &= check<two_copies<false>>("two copies", true);
-    as_expected &= check<two_copies<true>>("two copies, broken", false);
-    as_expected &= check<countdown>("countdown", true);
+    bool as_expected = check<table_of_turns<false>>("table of turns", true);
+    as_expected &= check<table_of_turns<true>>("table of turns, broken", false);
+    as_expected &= check<brief_run>("brief run", true);
     return as_expected ? 0 : 1;
 }
