@@ -25,7 +25,7 @@ oldest_of = $(shell $(PYTHON) -c 'import tomllib; \
 build/oldest/%/.ready: pyproject.toml | $(VENV)/.ready
 	rm -rf $(@D)
 	$(VENV)/bin/pip install --quiet --no-compile --no-warn-conflicts --target $(@D) \
-		$(call oldest_of,$*)
+		$(subst psycopg==,psycopg[binary]==,$(call oldest_of,$*))
 	@touch $@
 
 test-oldest-clients: $(CLIENTS:%=test-oldest-client-%)

@@ -99,10 +99,6 @@ class Call:
         """End the call as nothing."""
         self._permit.ignore()
 
-    def answered(self) -> None:
-        """The call goes on, as a blocking command does, but is timed to here and cannot stall."""
-        self._permit._answered()
-
     def open_for(self) -> float:
         """The seconds for which the circuit will reject a retry."""
         breaker = self._breaker
