@@ -6,7 +6,7 @@ CORE_CFLAGS := -std=c11 -g -pthread -Icore -Wall -Wextra -Wpedantic -Wshadow -We
 core_cc_plain := $(CC) -O2
 core_cc_asan := clang -O1 -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all
 core_cc_tsan := clang -O1 -fsanitize=thread
-core_cc_coverage := gcc -O0 --coverage -fprofile-update=atomic
+core_cc_coverage := gcc -O0 --coverage -fprofile-update=atomic -DCOVERAGE
 
 OLD_STORES := build/core/version-1.store build/core/version-2.store
 
@@ -29,7 +29,9 @@ core_link_test_faults := $(patsubst %,-Xlinker --wrap=%,calloc fchmod fchown fsy
 	getentropy link fstat64 fallocate64 pread64 mmap64 fcntl64 open64 read write flock)
 
 core_link_test_import := $(patsubst %,-Xlinker --wrap=%,write fsync rename)
-core_link_test_lock := -Xlinker --wrap=tc_os_sleep -Xlinker --wrap=tc_os_flush
+core_link_test_lock := $(patsubst %,-Xlinker --wrap=%,tc_os_sleep tc_os_flush)
+core_link_test_overtaking := $(patsubst %,-Xlinker --wrap=%,tc_holders tc_store_lock tc_allocate \
+	tc_os_life_lock_take)
 
 run_each = set -e; for program in $1; do echo $$program; $$program; done
 

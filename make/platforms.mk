@@ -44,7 +44,8 @@ test_libraries_windows := -ladvapi32 -lbcrypt
 
 # test_faults wraps glibc's own functions. The others are about forks and modes.
 left_out_musl := test_faults
-left_out_windows := test_faults test_lock test_processes test_shared_hosts test_storefile
+left_out_windows := test_faults test_lock test_overtaking test_processes test_shared_hosts \
+	test_storefile
 core_tests = $(patsubst %,$(PLATFORMS)/$1/core/%.exe,$(filter-out $(left_out_$1),$(CORE_TESTS)))
 core_objects = $(patsubst %.c,$(PLATFORMS)/$1/core/%.o,$(call core_sources,$1))
 

@@ -218,9 +218,14 @@ pid_t spawn(bool (*body)(void))
 {
     pid_t pid = fork();
     assert_true(pid >= 0);
-    if (pid == 0)
-        _exit(!body());
-    return pid;
+    if (pid != 0)
+        return pid;
+    bool passed = body();
+#ifdef COVERAGE
+    void __gcov_dump(void);
+    __gcov_dump();
+#endif
+    _exit(!passed);
 }
 
 void join(pid_t pid)

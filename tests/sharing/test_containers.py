@@ -36,7 +36,7 @@ assert (refusal.value.errno, os.listdir()) == (errno.ENOSPC, [])
 store = Store("small", capacity=100)
 os.system("cp --sparse=always small sparse")
 with contextlib.suppress(OSError):
-    pathlib.Path("filler").write_bytes(bytes(2 << 20))
+    pathlib.Path("filler").write_bytes(bytes(4 << 20))
 assert os.statvfs(".").f_bavail == 0
 for number in range(100):
     for _ in range(8):
@@ -98,5 +98,5 @@ def test_a_probe_is_held_across_containers_until_its_own_dies(worker, store, wai
 
 def test_a_full_disk_is_an_error_at_open_and_harmless_afterwards(container, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    setup = "mkdir disk && mount -t tmpfs -o size=1m none disk && cd disk"
+    setup = "mkdir disk && mount -t tmpfs -o size=4m none disk && cd disk"
     assert container(ON_A_FULL_DISK, setup=setup).wait(60) == 0
