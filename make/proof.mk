@@ -48,9 +48,13 @@ build/proof/version-%.store: tests/core/version-%.store.gz
 	@mkdir -p $(@D)
 	@gzip -dc $< >$@
 
+# An input spends many bytes before its first call, so the fuzzers start from long ones.
+noise := BEGIN { for (i = 0; i < 64 * 512; i++) printf "%c", 256 * rand() ^ 2 >(to "/" i % 64) }
+
 # Shows the last line of a fuzzer's log, or its report if it fails.
 fuzz_each = set -e; for fuzzer in $(FUZZERS); do \
-	$$fuzzer -max_len=512 -len_control=20 -timeout=20 -artifact_prefix=$$fuzzer- $1 \
+	rm -rf $$fuzzer.inputs; mkdir $$fuzzer.inputs; LC_ALL=C awk -v to=$$fuzzer.inputs '$(noise)'; \
+	$$fuzzer -max_len=512 -timeout=20 -artifact_prefix=$$fuzzer- $1 $$fuzzer.inputs \
 		2>$$fuzzer.log || { tail -n 80 $$fuzzer.log; exit 1; }; \
 	echo "$$fuzzer: $$(tail -n 1 $$fuzzer.log)"; done
 

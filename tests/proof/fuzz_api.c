@@ -24,7 +24,10 @@ static void require_round_trip(const tc_settings *settings)
         /* tc_setting_get gives a host's settings, which lack a window that is only the pool's. */
         tc_value value = settings->scope == TC_FOR_POOL ? tc_setting_value(i, settings->value[i])
                                                         : tc_setting_get(settings, i);
-        if (i < TC_BREAKER_SETTINGS ? tc_setting_listed(settings, i) : settings->given >> i & 1)
+        /* Naming adaptive as false changes the default of max_ejected. */
+        bool named =
+            tc_given(settings, i) || (i == TC_MAX_EJECTED && settings->scope == TC_FOR_POOL);
+        if (i < TC_BREAKER_SETTINGS ? tc_setting_listed(settings, i) : named)
             REQUIRE(tc_settings_set(&again, name, strlen(name), value, &error));
     }
     REQUIRE(tc_settings_finish(&again, &error) && tc_settings_equal(settings, &again));

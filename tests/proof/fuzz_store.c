@@ -162,11 +162,11 @@ static size_t damage(input *in, const struct sample *sample)
             preamble->checksum = tc_mix(tc_mix(preamble->capacity) ^ preamble->seed);
             if (sample < &samples[TC_FORMAT - 1])
                 seal_old_file(sample);
-        } else if (kind == SIZE) {
+        } else if (kind == SIZE && how < 32) {
             size = how % 2 ? samples[how / 2 % TC_FORMAT].size : word * 8 + how / 2 % 8;
             if (size > sample->size)
                 memset((char *)damaged + sample->size, 0, size - sample->size);
-        } else if (kind == NUMBER) {
+        } else if (kind >= NUMBER) {
             memcpy(&damaged[word], &(double){take_number(in)}, 8);
         } else {
             memcpy((char *)&damaged[word] + how % (8 - kind), &(uint64_t){take_bytes(in, kind + 1)},

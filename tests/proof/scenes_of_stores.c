@@ -25,7 +25,7 @@ static bool is_unshared(tc_breaker *handle)
 
 /* ---- Slots that are reused ---------------------------------------------------------------- */
 
-static const char *const keys[] = {"forced", "1", "2", "3", "4"};
+static const char *const keys[] = {"forced", "1", "2", "3"};
 static bool was_forced;
 
 /* Even keys only ever succeed, and odd ones fail. */
@@ -54,10 +54,10 @@ static void use_key(unsigned thread, unsigned key)
 static void use_passing_keys(unsigned thread)
 {
     may_halt(thread, 150);
-    for (unsigned i = 0; i < 3; i++) {
+    for (unsigned i = 0; i < 6; i++) {
         tc_error error;
         if (one_in(6))
-            tc_store_remove(world.thread[thread].store, keys[between(1, 4)], 1, &error);
+            tc_store_remove(world.thread[thread].store, keys[between(1, 3)], 1, &error);
         use_key(thread, below(COUNT_OF(keys)));
     }
 }
@@ -124,6 +124,7 @@ void unshared_handles_join_one_slot(void)
 /* ---- Changes of settings ------------------------------------------------------------------ */
 
 static unsigned rows_added;
+static bool is_overridden;
 
 /* Each gives the cool-down and the probes one number, and by that a bulkhead and a kind of window.
  */
@@ -166,13 +167,15 @@ static void call_and_change(unsigned thread)
     if (world.apart)
         may_halt(thread, 150);
     for (unsigned i = 0; i < world.calls_each && i < 4; i++) {
-        tc_override row = change_to(between(20, 29));
+        tc_override row = change_to(between(20, 24)), stronger = change_to(between(31, 40));
         REQUIRE(!(tc_admit(self->handle, &self->calls->permit, 0, 0, TC_NOW) & TC_REJECTED));
         if (self->store && one_in(3))
-            override(thread, &row);
+            is_overridden = override(thread, &stronger) || is_overridden;
         else if (one_in(2))
             REQUIRE(tc_breaker_configure(self->handle, &row.changes, &error));
-        whole_change(self->handle);
+        /* A handle that another thread is updating stays as it is. */
+        bool must_know = is_overridden && world.apart;
+        REQUIRE(whole_change(self->handle) > 30 || !must_know);
         tc_record(self->handle, &self->calls->permit, TC_SUCCESS, TC_NOW);
     }
     tc_override own = change_to(1);
@@ -202,6 +205,7 @@ void changes_are_whole_and_none_is_lost(void)
 {
     tc_error error;
     rows_added = 0;
+    is_overridden = false;
     if (!one_in(3))
         share_a_store(1, one_in(2));
     world.settings = change_to(30).changes;
@@ -212,6 +216,8 @@ void changes_are_whole_and_none_is_lost(void)
     end_the_halted();
     scheduler_time += SECOND;
     require_true_variants(tester);
+    for (unsigned i = world.halted; is_overridden && i < world.threads; i++)
+        REQUIRE(whole_change(world.thread[i].handle) == whole_change(tester));
     tc_override last = change_to(41);
     tc_store *store = world.thread[TESTER].store;
     REQUIRE(store ? override(TESTER, &last) : tc_breaker_configure(tester, &last.changes, &error));
