@@ -193,7 +193,7 @@ static tc_pool *make_shared(const tc_parent *parent, const tc_pool *old, const t
     tc_store *store = parent->store;
     uint64_t key = tc_name_hash(store, parent->name, parent->length);
     lists found;
-    if (!tc_store_writable(store, error) || !read_lists(store, &key, &found, error))
+    if (!read_lists(store, &key, &found, error))
         return NULL;
     bool adopts = !old && defers(&found.own, hosts, count);
     tc_pool *pool = sharing(adopts ? decode(parent, NULL, &found.own, error)
@@ -215,7 +215,8 @@ static tc_pool *make_shared(const tc_parent *parent, const tc_pool *old, const t
 tc_pool *tc_pool_of_hosts(const tc_parent *parent, const tc_pool *old, const tc_host *hosts,
                           size_t count, tc_error *error)
 {
-    if (!tc_hosts_check(parent, hosts, count, error))
+    if ((parent->store && !tc_store_writable(parent->store, error)) ||
+        !tc_hosts_check(parent, hosts, count, error))
         return NULL;
     tc_pool *pool = parent->store && parent->settings->value[TC_SHARE_HOSTS] != 0
                         ? make_shared(parent, old, hosts, count, error)
