@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator
-from numbers import Real
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar, Unpack
 
 from tripcoil import _core, _wrappers
@@ -47,7 +46,7 @@ def _fields(item: str | Host) -> tuple[str, float, bool]:
         item = Host(item)
     check_text("host", item.host)
     weight: object = item.weight
-    if isinstance(weight, bool) or not isinstance(weight, Real):
+    if isinstance(weight, bool) or not hasattr(weight, "__float__"):
         raise TypeError(f"the weight of the host {item.host!r} must be a number, not {weight!r}")
     if not isinstance(item.backup, bool):
         raise TypeError(f"backup, of the host {item.host!r}, must be a bool, not {item.backup!r}")

@@ -166,7 +166,7 @@ def test_the_annotations_agree_with_the_cores_tables():
     from tripcoil._types import Settings
 
     objects = {"errors", "ignore", "is_failure", "store", "clock"}
-    assert Settings.__optional_keys__ == Breaker().settings.keys() | objects
+    assert Settings.__optional_keys__ == Breaker(adaptive=False).settings.keys() | objects
     stats = Breaker(max_concurrent=1).stats()
     for name, kind in typing.get_type_hints(Stats).items():
         assert isinstance(getattr(stats, name), kind), name
