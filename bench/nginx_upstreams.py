@@ -1,4 +1,4 @@
-"""The example gateway's pool against nginx's own upstream block, under five faults."""
+"""The example gateway's pool, which has no settings, against nginx's own upstream block."""
 
 import asyncio
 import statistics
@@ -13,14 +13,11 @@ RUNS = 3
 
 
 def main() -> None:
-    print("| fault | upstream block | the example's pool | with the default `max_ejected` |")
-    print("|---|---|---|---|")
-    for row in ROWS:
+    print("| fault | upstream block | pool |\n|---|---|---|")
+    for row in ROWS.values():
         stock = statistics.median(asyncio.run(count(row, "stock")) for _ in range(RUNS))
         pool = statistics.median(asyncio.run(count(row, "pool")) for _ in range(RUNS))
-        # Once, since hosts that hang and stay in make this one take most of a minute.
-        capped = asyncio.run(count(row, "capped pool"))
-        print(f"| {row.title} | {stock} | {pool} | {capped} |", flush=True)
+        print(f"| {row.title} | {stock} | {pool} |", flush=True)
 
 
 if __name__ == "__main__":
