@@ -42,6 +42,28 @@ local function difference(found, wanted)
     return table.concat(parts, "; ")
 end
 
+--- Whether two filters are the same. A function is new each time that its line runs, so its code counts.
+---@param one any
+---@param other any
+---@param is_entry boolean? of a list, where a table is a class
+---@return boolean
+local function alike(one, other, is_entry)
+    if rawequal(one, other) or type(one) ~= type(other) then
+        return rawequal(one, other)
+    elseif type(one) == "function" then
+        local dumped, code = pcall(string.dump, one)
+        return dumped and code == select(2, pcall(string.dump, other))
+    elseif is_entry or type(one) ~= "table" or #one ~= #other then
+        return false
+    end
+    for i, entry in ipairs(one) do
+        if not alike(entry, other[i], true) then
+            return false
+        end
+    end
+    return true
+end
+
 --- This Lua state's one breaker of that name, made on first use. Raises if settings are given, and
 --- differ from those it was made with.
 ---@param name string
@@ -59,6 +81,11 @@ function tripcoil.breaker(name, settings)
             check.fail("the breaker %s already exists with %s", core.quote(name), difference(found, wanted))
         elseif wanted.store ~= found._config.store then
             check.fail("the breaker %s already exists with another store setting", core.quote(name))
+        end
+        for _, filter in ipairs({ "errors", "ignore", "is_failure" }) do
+            if not alike(wanted[filter], found._config[filter]) then
+                check.fail("the breaker %s already exists with another %s setting", core.quote(name), filter)
+            end
         end
     end
     return found

@@ -1,6 +1,6 @@
 local tripcoil = require("tripcoil")
 
-describe("an adaptive breaker", function()
+describe("a breaker with no settings", function()
     local now, breaker
 
     local function work(seconds, ok)
@@ -10,15 +10,16 @@ describe("an adaptive breaker", function()
     end
 
     local function open()
-        for _ = 1, 5 do
-            pcall(breaker.call, breaker, work, 0.5, false)
+        for _ = 1, 100 do
+            if breaker:state() == "closed" then
+                pcall(breaker.call, breaker, work, 0.5, false)
+            end
         end
     end
 
     before_each(function()
         now = 0
         breaker = tripcoil.new("test", {
-            adaptive = true,
             clock = function()
                 return now
             end,
@@ -34,8 +35,8 @@ describe("an adaptive breaker", function()
             heard = event.explanation
         end)
         open()
-        local usual = "usual latency 0.25 s, usual failure rate 0.0%"
-        assert.equal(usual, select(4, breaker:call(work)))
+        local usual = select(4, breaker:call(work))
+        assert.matches("^usual latency 0.25 s, usual failure rate", usual)
         assert.equal(usual, select(4, breaker:acquire()))
         assert.equal(usual, select(4, breaker:track(work)))
         assert.equal(usual, select(4, breaker:wrap(work)()))
@@ -44,18 +45,20 @@ describe("an adaptive breaker", function()
 
     it("says why it limits calls", function()
         open()
-        now = now + 1
+        now = now + 60
         breaker:call(work, 0.25, true)
-        local permit = assert(breaker:acquire())
+        local permits = {}
+        for i = 1, breaker:stats().limit do
+            permits[i] = assert(breaker:acquire())
+        end
         local _, err, _, explanation = breaker:acquire()
         assert.equal("too many calls", err)
-        assert.matches("^limit 1 while the dependency is recovering, usual latency 0.25 s", explanation)
+        assert.matches("^limit " .. #permits .. " while the dependency is recovering, usual latency", explanation)
         assert.equal("recovering", breaker:stats().limit_reason)
-        permit:succeed()
     end)
 
     it("leaves the rejections of other breakers as they were", function()
-        local fixed = tripcoil.new("fixed")
+        local fixed = tripcoil.new("fixed", { adaptive = false })
         fixed:trip()
         assert.equal(3, select("#", fixed:call(work)))
     end)

@@ -101,7 +101,7 @@ describe("a rejection", function()
     end)
 
     it("has no time while forced open", function()
-        local breaker = tripcoil.new("test")
+        local breaker = tripcoil.new("test", { adaptive = false })
         breaker:call(ok)
         breaker:force_open()
         assert.same(pack(nil, "circuit open", nil), pack(breaker:call(error)))

@@ -49,7 +49,7 @@ describe("configure", function()
     end)
 
     it("refuses a mistake and changes nothing", function()
-        local breaker = tripcoil.new("test")
+        local breaker = tripcoil.new("test", { adaptive = false })
         assert.error_matches(function()
             breaker:configure({ probes = 2, probe_tolerance = 2 })
         end, "must be less than probes=2")

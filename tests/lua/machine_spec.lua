@@ -218,7 +218,7 @@ end)
 
 describe("the bulkhead", function()
     it("gets its places back on the real clock, from calls that end or are collected", function()
-        local breaker = tripcoil.new("test", { max_concurrent = 2 })
+        local breaker = tripcoil.new("test", { max_concurrent = 2, adaptive = false })
         breaker:call(ok)
         coroutine.wrap(function()
             local dropped, finish = begin(breaker), begin(breaker)

@@ -53,7 +53,7 @@ local WITHOUT_GARBAGE = {
     ["timed successes"] = calls({ window = 9, slow_call = 9, stall_threshold = 2, max_concurrent = 9 }, ok),
     ["returned errors"] = calls({ errors = { "down" } }, down, disable),
     ["raised errors"] = calls({}, error, disable),
-    rejections = calls({}, ok, function(breaker)
+    ["rejections under fixed rules"] = calls({ adaptive = false }, ok, function(breaker)
         breaker:trip(9999)
     end),
     ["wrapped calls"] = function()
@@ -66,6 +66,9 @@ local WITHOUT_GARBAGE = {
 }
 
 local WITH_GARBAGE = {
+    ["explained rejections"] = calls({}, ok, function(breaker)
+        breaker:trip(9999)
+    end),
     ["calls with a listener"] = calls({}, ok, function(breaker)
         breaker:on("success", ok)
     end),

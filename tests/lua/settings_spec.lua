@@ -5,7 +5,8 @@ local refuses = support.refuses
 
 describe("settings", function()
     it("show their defaults, with false for off", function()
-        local settings = tripcoil.new("test").settings
+        assert.is_true(tripcoil.new("test").settings.adaptive)
+        local settings = tripcoil.new("test", { adaptive = false }).settings
         assert.same({ 0.5, "100", false, false }, {
             settings.failure_rate,
             tostring(settings.window_calls),
@@ -130,11 +131,23 @@ describe("JSON's null", function()
         local null = cjson.null
         local breaker = tripcoil.breaker("null", { cooldown = 5 })
         assert.equal(breaker, tripcoil.breaker("null", { cooldown = null }))
-        assert.equal(30, tripcoil.new("test", null).settings.cooldown)
+        assert.is_true(tripcoil.new("test", null).settings.adaptive)
         assert.equal("ok", breaker:wrap(support.ok, { fallback = null, timeout = null })())
         breaker:trip(null)
         assert.near(5, breaker:stats().retry_after, 4)
         local path = support.folder(finally) .. "/store"
         assert.same({}, tripcoil.store(path, { capacity = null, mode = null, unix_group = null }):names())
+    end)
+end)
+
+describe("a breaker that is found by name", function()
+    it("takes filters that are written alike, and refuses others", function()
+        local function find(phrase)
+            return tripcoil.breaker("filtered", { errors = { phrase }, is_failure = function() end })
+        end
+        assert.equal(find("timeout"), find("timeout"))
+        support.refuses("exists with another errors setting", find, "refused")
+        local other = { errors = "timeout", is_failure = print }
+        support.refuses("exists with another is_failure setting", tripcoil.breaker, "filtered", other)
     end)
 end)

@@ -100,21 +100,17 @@ describe("a store", function()
         support.counts(inner, 1, 0, 0)
     end)
 
-    it("warns when the window is reshaped", function()
-        local store = tripcoil.store(support.folder(finally) .. "/store")
-        tripcoil.new("api", { store = store })
-        support.contains(support.log_of(function()
-            tripcoil.new("api", { store = store, window = 10 })
-        end)[1], "another window")
-    end)
-
     it("takes a capacity, a mode and a group", function()
         local path = support.folder(finally) .. "/store"
         local group = tonumber((support.tool("id -g")))
         local store = tripcoil.store(path, { capacity = 1, mode = tonumber("660", 8), unix_group = group })
         assert.equal("660 " .. group .. "\n", support.tool("stat -c '%a %g' " .. path))
-        tripcoil.new("a", { store = store })
-        refuses("is full", tripcoil.new, "b", { store = store })
+        local first, second = tripcoil.new("a", { store = store }), nil
+        support.contains(support.log_of(function()
+            second = tripcoil.new("b", { store = store })
+        end)[1], "is full")
+        assert.same({ 1 }, { second:stats().unshared, first:stats().unshared })
+        support.contains(tripcoil.prometheus(), 'tripcoil_unshared{breaker="b"} 1')
     end)
 
     it("refuses bad input, naming the cause, and creates or changes nothing", function()

@@ -37,9 +37,11 @@ class Row(NamedTuple):
 
 
 def rolling_restart(hosts: int) -> Row:
-    down = [(host, 1 + 3 * host, 3.5 + 3 * host) for host in range(hosts)]
+    """Slow enough for an upstream block to take the first host back before the last one goes."""
+    stops = [1 + 12 * host / (hosts - 1) for host in range(hosts)]
+    down = [(host, stop, stop + 2) for host, stop in enumerate(stops)]
     title = f"a rolling restart of {hosts} hosts: errors"
-    return Row(title, WELL[:hosts], "errors", 960, rate=80, down=down)
+    return Row(title, WELL[:hosts], "errors", 960, rate=60, down=down)
 
 
 ROWS = {
@@ -79,7 +81,9 @@ ROWS = {
 def configuration(row: Row, addresses: Sequence[str], stock: bool) -> str:
     """The example, with only its addresses, its workers and a timeout changed."""
     conf = (ROOT / "examples/nginx.conf").read_text()
-    listen = f"proxy_read_timeout {row.read_timeout * 1000:.0f}ms; listen 127.0.0.1:@PORT@ reuseport"
+    listen = (
+        f"proxy_read_timeout {row.read_timeout * 1000:.0f}ms; listen 127.0.0.1:@PORT@ reuseport"
+    )
     conf = conf.replace("listen 8080", listen).replace("/run/nginx.tripcoil", "@FOLDER@/store")
     conf = re.sub(r"worker_processes \d+", "worker_processes 2", conf)
     conf = re.sub(r'"127.0.0.1:9001".*"127.0.0.1:9003"', str(list(addresses))[1:-1], conf)

@@ -1,4 +1,4 @@
-"""An adaptive breaker that nginx's workers share."""
+"""A breaker with no settings, which nginx's workers share."""
 
 import contextlib
 import time
@@ -10,27 +10,39 @@ from .harness import wait_for
 
 @pytest.fixture
 def gateway(guarded):
-    gateway = guarded("adaptive = true")
+    gateway = guarded()
     wait_for(lambda: gateway.get_recorded("/") and "usual_latency" in gateway.stats())
     return gateway
 
 
-def test_a_499_long_after_the_usual_time_is_a_failure(gateway):
-    with gateway.send("/?hang=1"):
-        gateway.expect(in_flight=1)
-        time.sleep(0.05 + 20 * gateway.stats()["usual_latency"])
-    gateway.expect(failures=1, ignored=0, in_flight=0)
+def test_clients_that_give_up_while_nothing_is_answered_are_failures(gateway):
+    def gave_up():
+        with gateway.send("/?hang=1"):
+            time.sleep(0.3)
+        return gateway.stats()["failures"]
+
+    wait_for(gave_up)
 
 
-def test_a_pile_of_requests_opens_it_before_any_ends_and_it_recovers(gateway, backend):
+def test_a_pile_of_requests_is_cut_off_before_any_ends_and_it_recovers(gateway, backend):
     with contextlib.ExitStack() as clients:
 
-        def opened():
+        def rejected():
             clients.enter_context(gateway.send("/?hang=1"))
             time.sleep(0.05)
-            return gateway.stats()["opened"]
+            return gateway.stats()["rejected"]
 
-        wait_for(opened)
+        wait_for(rejected)
         assert gateway.stats()["failures"] == 0
         backend.released.set()
         wait_for(lambda: gateway.get("/").status == 200 and gateway.stats()["state"] == "closed")
+
+
+def test_a_probe_passes_when_its_answer_begins(guarded):
+    gateway = guarded("", "proxy_buffering off;")
+    gateway.get("/probe")
+    with gateway.send("/?body=cut_chunks&stall=1") as stream:
+        stream.recv(1000)
+        gateway.expect(state="closed", successes=0)
+        assert gateway.get("/").status == 200
+    assert "half_open -> closed" in gateway.log()

@@ -57,7 +57,7 @@ def test_an_ejected_host_returns_after_it_recovers(balanced, hosts):
 def test_with_every_host_failing_no_more_than_the_cap_is_ejected(balanced, hosts):
     for host in hosts:
         host.status = 500
-    gateway = balanced("failure_threshold = 2, cooldown = 600")
+    gateway = balanced("failure_threshold = 2, cooldown = 600, max_ejected = 0.5")
     assert {gateway.get_recorded("/") for _ in range(30)} == {500}
     [ejected] = gateway.get("/ejected").text.split()
     assert [len(host.hits) for host in hosts if host.address == ejected] == [2]

@@ -116,7 +116,9 @@ def test_collecting_abandoned_calls_harms_no_later_call(nginx):
 def test_a_reused_coroutine_does_not_ride_on_an_abandoned_probe(nginx):
     server = content("b:call(ngx.exit, 204)") + content("b:call(ngx.sleep, 60)", "/hang")
     server += content("show(b:call(tostring, 'ok'))", "/ok")
-    gateway = nginx("max_concurrent = 9", server, FETCH + "collectgarbage('stop')", workers=1)
+    gateway = nginx(
+        "max_concurrent = 9, cooldown = 9", server, FETCH + "collectgarbage('stop')", workers=1
+    )
     gateway.get("/probe")
     gateway.get("/")
     with gateway.send("/hang"):

@@ -98,8 +98,11 @@ def test_only_a_redis_that_serves_nothing_fails(run, redis, settings, reply, fai
     assert run(f"""
         local client, breaker = connected("redis", {redis[1]})
         local _, err = client:{"get('a')" if failures else "set('a', 1)"}
+        client:init_pipeline()
+        client:{"get('a')" if failures else "set('a', 1)"}
+        client:commit_pipeline()
         return err:match("%u+"), counts(breaker)
-    """) == [reply, 0, failures]
+    """) == [reply, 0, 2 * failures]
 
 
 @pytest.mark.parametrize(
@@ -196,6 +199,7 @@ def test_a_rejection_stands_where_memcached_puts_its_errors(run, memcached):
         ("require('resty.redis')", "guard takes what new() gives"),
         ("nil, 'no memory'", "not nil"),
         ("(new('redis'))", "guarded already"),
+        ("client:connect('127.0.0.1', ngx.var.server_port) and client", "before it connects"),
         ("client, 7", "settings must be a table"),
         ("client, { cooldwn = 1 }", "cooldwn"),
         ("client, { errors = 'timeout' }", "takes no errors"),

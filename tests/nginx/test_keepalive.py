@@ -109,3 +109,20 @@ def test_the_only_servers_own_answer_stands_and_counts_once(proxy, hosts, size):
     answer = gateway.get("/503")
     assert (answer.status, answer.text) == (503, "own")
     gateway.expect("total", successes=1, failures=1)
+
+
+@pytest.mark.parametrize("order", ["{balance} {own}", "{own} {balance}"], ids=["after", "before"])
+def test_a_breaker_leaves_the_peer_and_the_retries_to_code_that_chooses_them(
+    nginx, backends, order
+):
+    own = f"""local balancer = require "ngx.balancer"
+        local is_retry = balancer.get_last_failure()
+        balancer.set_current_peer(is_retry and "{backends[1].address}" or "{backends[0].address}")
+        balancer.set_more_tries(1)"""
+    code = order.format(balance="resty.balance(b)", own=own)
+    http = f"upstream origin {{ server {backends[2].address}; balancer_by_lua_block {{ {code} }} }}"
+    gateway = nginx("", FOLLOW + "location / { proxy_pass http://origin; }", http=http, workers=1)
+    assert [gateway.get_recorded("/") for _ in range(3)] == [200] * 3
+    backends[0].close()
+    assert [gateway.get_recorded("/") for _ in range(3)] == [200] * 3
+    assert [len(backend.hits) for backend in backends[:3]] == [3, 3, 0]

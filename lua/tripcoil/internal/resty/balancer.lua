@@ -24,26 +24,45 @@ local FIRST_TRY = #"-"
 ---@class tripcoil.ProxiedCall
 ---@field tried string[]|false the hosts of a pool that its exchange has been to
 ---@field is_last boolean whether there is nowhere to go after this try
+---@field upstream string? the name of its upstream block, if a breaker has had to look
 ---@field repeated boolean? whether an answer that nginx discarded has been asked for again
 ---@field refused integer? the try that it turned away
 
 local balancer = {}
 
---- The address of each upstream block that has only one, or false.
+--- By the name of an upstream block: its address, or false if it has several, or if other code in its
+--- balancer has been seen to choose the peer.
 ---@type table<string, string|false>
 local only_servers = {}
 
---- nginx grants a spare try only with a peer. With several servers it has more tries of its own.
+--- A spare try comes only with a peer, so a breaker names the one that nginx would have chosen. With
+--- several servers nginx has more tries of its own.
+---@param call tripcoil.ProxiedCall
 ---@return string|false|nil
-local function only_server()
+local function only_server(call)
     local upstream = package.preload["ngx.upstream"] and require("ngx.upstream")
     local name = upstream and (var.proxy_host or select(2, pcall(upstream.current_upstream_name)))
-    if name and only_servers[name] == nil then
+    if not name then
+        return nil
+    elseif only_servers[name] == nil then
         local servers = upstream.get_servers(name) or {}
         local only = #servers == 1 and not servers[1].down and servers[1].addr
         only_servers[name] = type(only) == "string" and not address.fault(only) and only
     end
-    return name and only_servers[name]
+    -- This fails, and does nothing, unless a peer has been set.
+    if only_servers[name] and ngx_balancer.enable_keepalive() then
+        only_servers[name] = false
+    end
+    call.upstream = name
+    return only_servers[name]
+end
+
+--- Other code that chose the peer after the breaker had named one also decides on retries.
+---@param call tripcoil.ProxiedCall
+local function notice_other_peer(call)
+    if call.is_last and call.upstream and var.upstream_addr:match("(%S+) : $") ~= only_servers[call.upstream] then
+        only_servers[call.upstream], call.is_last = false, false
+    end
 end
 
 --- Sends a try on its way.
@@ -60,7 +79,7 @@ local function send(call)
         end
         call.is_last = not pool.has_untried(call.guard, call.tried)
     else
-        host = spare and only_server()
+        host = spare and only_server(call)
         call.is_last = host and true or false
     end
     if not host then
@@ -114,6 +133,7 @@ end
 ---@param call tripcoil.ProxiedCall
 ---@param before tripcoil.Exchange
 local function retry(current, call, before)
+    notice_other_peer(call)
     local was_closed = (call.may_be_kept or call.is_last) and exchange.was_dropped(before)
     if call.is_last and not was_closed then
         if call.repeated or not exchange.was_answered(before) then

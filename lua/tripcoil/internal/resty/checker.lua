@@ -2,6 +2,7 @@
 -- lease in the store makes the checks.
 
 local check = require("tripcoil.internal.check")
+local core = require("tripcoil.internal.core")
 local health = require("tripcoil.internal.resty.health")
 local log = require("tripcoil.internal.log")
 local pools = require("tripcoil.internal.pool")
@@ -114,7 +115,9 @@ end
 ---@param pool tripcoil.Pool
 ---@param plan tripcoil.CheckPlan
 function checker.start(pool, plan)
+    -- A verdict holds for a cool-down, which under the self-tuning rule is the fixed rules' default.
     local cooldown = pools.settings(pool).cooldown
+        or select(2, core.settings({ adaptive = false }, core.FOR_POOL)).cooldown
     if plan.interval >= cooldown then
         check.fail("interval (%s) must be less than the pool's cooldown (%s)", plan.interval, cooldown)
     end

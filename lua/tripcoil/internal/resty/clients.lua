@@ -102,8 +102,8 @@ function redis.reply(err)
     if code:find("^ERR max number of clients") then
         return FAILURE
     end
-    code = code:match("^%u%u[%u_]*")
-    return code ~= "SSL" and code and (REDIS_REPLIES[code] or SUCCESS) or nil
+    code = not code:find("could not be resolved") and code:match("^%u%u[%u_]*")
+    return code and (REDIS_REPLIES[code] or SUCCESS) or nil
 end
 
 local MEMCACHED_ROLES = each("close quit set_keepalive", "release", each("connect sslhandshake", "connect"))

@@ -138,6 +138,10 @@ end
 ---@return any ...
 local function finish(state, permit, proves, place, ok, ...)
     local result, err = ..., (select(place, ...))
+    if type(result) == "table" and type(rawget(result, 1)) == "table" and result[1][1] == false then
+        -- A Redis that serves nothing refuses a pipeline's first command too.
+        result, err = false, result[1][2]
+    end
     local verdict = ok and not result and err ~= nil and judge_error(state, err)
     state.inside, state.source_failed = false, false
     if proves then
@@ -150,7 +154,7 @@ local function finish(state, permit, proves, place, ok, ...)
         permit:_settle(verdict == SUCCESS and not proves and IGNORED or verdict, verdict == FAILURE and err or nil)
     end
     if not ok then
-        error(result, 0)
+        error((...), 0)
     end
     return ...
 end
@@ -214,7 +218,9 @@ local function guarded(library, name, role, method)
         if name == "connect" then
             return note_connection(client, state, method(client, ...))
         elseif name == "request" then
-            return method(client, noting_source(state, ...))
+            local response, err = method(client, noting_source(state, ...))
+            state.from_pool = state.from_pool and not response
+            return response, err
         end
         return method(client, ...)
     end
@@ -291,6 +297,8 @@ return function(client, options)
     if not metatable then
         local wanted = "what new() gives in lua-resty-http, lua-resty-redis or lua-resty-memcached"
         check.fail("guard takes %s, not %s", wanted, check.show(client))
+    elseif client:get_reused_times() then
+        check.fail("guard a client before it connects, or it cannot tell the server")
     end
     options = check.given(options)
     options = options == nil and {} or options
