@@ -1,4 +1,5 @@
--- A breaker in a plugin of Kong or APISIX, whose code runs in the access and log phases.
+-- A breaker in a plugin of Kong or APISIX, whose code runs in the access and log phases. A permit
+-- that is left unrecorded counts as nothing, or as a hang if its client gave up late.
 
 local resty = require("tripcoil.resty")
 local breaker = require("tripcoil").breaker("upstream")
@@ -13,7 +14,6 @@ function plugin.access()
     ngx.ctx.permit = permit
 end
 
--- A permit that is left unrecorded counts as nothing, or as a hang if the client gave up late.
 function plugin.log()
     local status = tonumber((ngx.var.upstream_status or ""):match("%d+$"))
     if ngx.ctx.permit and status then

@@ -11,7 +11,9 @@ from .harness import wait_for
 @pytest.fixture
 def gateway(guarded):
     gateway = guarded()
-    wait_for(lambda: gateway.get_recorded("/") and "usual_latency" in gateway.stats())
+    for _ in range(80):
+        gateway.get_recorded("/")
+        time.sleep(0.05)
     return gateway
 
 

@@ -67,9 +67,10 @@ end
 
 --- Sends a try on its way.
 ---@param call tripcoil.ProxiedCall
-local function send(call)
+---@param after_answer boolean? nginx has discarded an answer, so with a spare it might discard the last
+local function send(call, after_answer)
     call:begin_try()
-    local spare = NEEDS_SPARE and call.may_be_kept and not call.repeated
+    local spare = NEEDS_SPARE and call.may_be_kept and not after_answer
     local host = call.permit.host
     if host then
         if call.tried then
@@ -157,7 +158,7 @@ local function retry(current, call, before)
     if not call.permit then
         return refuse(current, call)
     end
-    send(call)
+    send(call, call.repeated or exchange.was_answered(before))
 end
 
 --- Admits the try that is starting, or turns it away.
