@@ -460,9 +460,6 @@ tc_outcome tc_status_outcome(const tc_statuses *statuses, int status);
  * is then a failure with that delay, even a 429. Without one, tc_status_outcome decides. */
 bool tc_status_delay_is_obeyed(const tc_statuses *statuses, int status);
 
-/* Whether this status is one that may come with a Retry-After. */
-bool tc_status_names_delay(int status);
-
 /* The HTTP status that a gRPC code counts as: 503 for UNAVAILABLE, 504 for DEADLINE_EXCEEDED, 429
  * for RESOURCE_EXHAUSTED and 500 for INTERNAL. Any other code is a working server's answer: 200. */
 int tc_grpc_status(int code);

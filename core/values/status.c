@@ -57,13 +57,9 @@ tc_outcome tc_status_outcome(const tc_statuses *statuses, int status)
 
 bool tc_status_delay_is_obeyed(const tc_statuses *statuses, int status)
 {
-    return tc_status_names_delay(status) && !has(statuses->ignored, status) &&
+    bool names_delay = status == HTTP_TOO_MANY_REQUESTS || status == HTTP_UNAVAILABLE;
+    return names_delay && !has(statuses->ignored, status) &&
            (!statuses->own_failures || has(statuses->failing, status));
-}
-
-bool tc_status_names_delay(int status)
-{
-    return status == HTTP_TOO_MANY_REQUESTS || status == HTTP_UNAVAILABLE;
 }
 
 int tc_grpc_status(int code)
