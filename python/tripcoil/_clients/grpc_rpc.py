@@ -47,6 +47,12 @@ class Rpc(StreamedCall):
         self._has_succeeded = self._begun
         permit.succeed() if self._begun else permit.ignore()
 
+    def _end(self) -> bool:
+        # The caller's thread must not go on while gRPC's has yet to give the verdict, so each
+        # gives it, and the permit takes the first.
+        super()._end()
+        return True
+
     def finish(self, error: BaseException | None) -> None:
         """The call has ended. Any thread that finds so may say it, and the first one counts."""
         cancelled = error is not None and not isinstance(error, Exception)
