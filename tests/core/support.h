@@ -19,10 +19,9 @@ extern tc_error error;
 int set_up(void **state);
 int tear_down(void **state);
 
-/* run_every_test runs every TEST of the program, or those that match the pattern in the variable ONLY.
- */
-void add_test(struct CMUnitTest test);
+/* Runs every TEST of the program, or those that match the pattern in the variable ONLY. */
 int run_every_test(void);
+void add_test(struct CMUnitTest test);
 
 #define CASE(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 #define TEST(name)                                                                                 \

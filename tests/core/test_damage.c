@@ -108,6 +108,19 @@ TEST(damaged_settings_are_reported_and_mended_and_their_name_can_be_removed)
     }
 }
 
+TEST(a_worker_that_dies_while_saving_its_settings_leaves_the_last_ones_whole)
+{
+    tc_store *store = create_store();
+    tc_settings first = settings_for(TC_FOR_BREAKER, "cooldown=1");
+    tc_breaker_release(tc_breaker_new("api", 3, &first, store, &error));
+    tc_slot *slot = &store->slots[watcher_of(store, "api")->hold.slot];
+    uint64_t newest = slot->newest;
+    breaker_in(store, "api", "cooldown=2");
+    slot->variants[slot->newest].checksum++;
+    slot->newest = newest;
+    assert_near(setting_of(watcher_of(store, "api"), TC_COOLDOWN), 1);
+}
+
 TEST(a_damaged_name_is_neither_listed_nor_found_and_its_room_returns)
 {
     tc_store *store = open_store("store", TC_STORE_CREATE, "capacity=1");

@@ -161,6 +161,27 @@ TEST(an_old_name_that_looks_like_a_member_gives_way_unless_a_worker_claims_it)
     }
 }
 
+TEST(what_was_timed_before_a_reboot_is_cleared)
+{
+    unpack(1);
+    slot_named("payments")->boot = 2;
+    write_image();
+    tc_breaker *payments = watcher_of(open_store("store", TC_STORE_CREATE, ""), "payments");
+    assert_int_equal(state_of(payments), TC_CLOSED);
+    assert_near(stat_of(payments, TC_STAT_SUCCESSES), 30);
+}
+
+TEST(an_old_workers_probe_is_not_waited_for)
+{
+    unpack(1);
+    old_slot *slot = slot_named("search");
+    slot->control = TC_REASON_COOLDOWN;
+    slot->probes[0] = (uint64_t)(now * 1000); /* running, since this millisecond */
+    write_image();
+    assert_int_equal(try_call(watcher_of(open_store("store", TC_STORE_CREATE, ""), "search")),
+                     TC_PROBE);
+}
+
 TEST(a_file_of_the_wrong_size_is_refused_and_left_alone)
 {
     for (int format = 1; format <= 2; format++) {
@@ -199,7 +220,7 @@ TEST(damage_to_any_one_word_costs_at_most_one_name)
     write_image();
     FILE *file = fopen(path_of("store"), "r+b");
     for (size_t at = sizeof(tc_preamble) / 8; at < image_size / 8; at++) {
-        /* One word of the header counts the slots. */
+        /* The count of the slots in use is left alone. */
         for (int way = 0; image[at] && at != offsetof(old_header, slots_used) / 8 && way < 3;
              way++) {
             uint64_t word = way == 0 ? UINT64_MAX : way == 1 ? image[at] + 1 : image[at];

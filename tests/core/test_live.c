@@ -120,6 +120,17 @@ TEST(a_window_that_grows_does_not_take_forgotten_failures_for_successes)
     assert_near(stat_of(breaker, TC_STAT_FAILURE_RATE), 0.5);
 }
 
+TEST(nor_does_it_lose_a_recent_failure_to_one_that_is_long_gone)
+{
+    tc_breaker *breaker = breaker_with(FIXED);
+    calls(breaker, TC_BLOCK * 8, TC_SUCCESS);
+    calls(breaker, 1, TC_FAILURE);
+    calls(breaker, TC_BLOCK * TC_RING_CELLS, TC_SUCCESS);
+    calls(breaker, 1, TC_FAILURE);
+    assert_true(reconfigure(breaker, "window_calls=5000"));
+    assert_true(stat_of(breaker, TC_STAT_FAILURE_RATE) > 0);
+}
+
 TEST(calls_in_flight_end_correctly_across_any_change)
 {
     static const char *const changes[] = {

@@ -94,6 +94,26 @@ TEST(a_stopped_holder_delays_a_new_name_once_and_never_a_call)
     assert_int_equal(slept, 0);
 }
 
+static bool stop_with_the_lock_twice(void)
+{
+    stop_with_the_lock();
+    tc_store_unlock(store);
+    return stop_with_the_lock();
+}
+
+TEST(a_holder_that_was_stuck_once_is_waited_for_the_next_time)
+{
+    start("");
+    pid_t holder = spawn(stop_with_the_lock_twice);
+    for (int round = 0; round < 2; round++, slept = 0) {
+        stopped(holder);
+        assert_false(override_in(store, "api", "probes=2"));
+        assert_true(slept >= 1000000);
+        kill(holder, SIGCONT);
+    }
+    join(holder);
+}
+
 TEST(a_lock_that_keeps_changing_hands_is_waited_for_longer_but_not_for_ever)
 {
     start("");

@@ -77,6 +77,20 @@ TEST(a_stopped_process_keeps_its_place_and_a_killed_one_gives_it_back)
     }
 }
 
+static bool stay_idle(void)
+{
+    return raise(SIGSTOP) == 0;
+}
+
+TEST(a_killed_workers_calls_do_not_pass_to_the_one_that_takes_its_place)
+{
+    share("max_concurrent=1");
+    kill_9(stopped(spawn(hold_a_call)));
+    pid_t pid = stopped(spawn(stay_idle));
+    assert_int_equal(try_call(breaker), 0);
+    kill_9(pid);
+}
+
 TEST(a_killed_process_causes_no_stall)
 {
     share("slow_call=1 stall_threshold=1");

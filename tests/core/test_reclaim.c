@@ -80,6 +80,16 @@ TEST(idle_closed_keys_go_first_and_an_operators_state_never)
     assert_int_equal(state_of(keep(key(1))), TC_DISABLED);
 }
 
+TEST(a_key_is_idle_from_when_it_was_let_go)
+{
+    start("capacity=2", "");
+    breaker = key(0);
+    pass(1, 1);
+    tc_breaker_release(breaker);
+    pass(2, 2);
+    assert_true(listed("keys[0]") && !listed("keys[1]"));
+}
+
 TEST(a_large_store_keeps_its_newest_keys_and_its_plain_breakers)
 {
     start("", "");
@@ -103,7 +113,7 @@ TEST(keys_in_use_do_not_crowd_out_a_plain_breaker)
 
 TEST(passing_keys_hand_on_their_windows_empty)
 {
-    start("capacity=2", "");
+    start("capacity=1", "");
     for (long number = 0; number < 200; number++) {
         of_keys = settings_for(TC_FOR_GROUP,
                                number % 4 < 2 ? "window=9 slow_call=1" : "window_calls=5000");
