@@ -5,17 +5,19 @@
  * Failures. Each adds to `doubt`, a costly one more, and any success clears it. At full doubt the
  * limit closes in on the calls still in flight, and if those fail too it reaches 0.
  *
- * Stalls. If calls pile up in a spell, at the caller's usual pace, until they are hopelessly late,
- * the limit falls to the usual crowd. A burst, or any other change of pace, is the caller's own
- * doing, and its answers become the usual.
+ * Stalls. A spell is a stretch of calls that timely answers have not made up for. If calls pile up
+ * in it, at the caller's usual pace, until they are hopelessly late, the limit falls to the usual
+ * crowd. A burst, or a small pile that grows far more slowly, is the caller's own doing, and its
+ * answers become the usual.
  *
- * Under a limit, a quick success raises it, and a slow success or a costly failure lowers it.
- * "Slow" grows more lenient with the time since the last harm, and a limit that refuses nothing is
- * lifted.
+ * Under a limit, a quick answer raises it, and a slow answer or a costly failure lowers it. "Slow"
+ * grows more lenient with the time since the last harm, and a limit that refuses nothing is lifted.
  */
 #include "circuit/adaptive.h"
 
 #include "circuit/in_flight.h"
+
+#include <float.h>
 
 /* Failures. Times are in seconds. */
 static const double QUICK_RUN = 13.5; /* 14 quick failures: more than one bad item's retries */
@@ -25,9 +27,11 @@ static const double MOMENT = 1;       /* a wait that a person notices, and the s
 
 /* The limit. */
 static const double ROOM = 1.5; /* more than this times the usual crowd or pace is a change */
-static const double SLOW = 2;   /* times the usual latency: a costly failure, a queued success */
+static const double SLOW = 2;   /* times the usual latency: a costly failure, a queued answer */
 static const double CUT = 0.5;  /* the most that one call takes off: a bad round halves it */
-static const double RELAX = 15; /* each such time without harm allows as much latency again */
+static const double AHEAD = 3;  /* times the waiting calls: beyond that it would grow untested */
+static const double RELAX = 30; /* each such time without harm allows as much latency again */
+static const double HASTE = 6;  /* how much sooner, while calls run alone and so build no queue */
 static const double UNUSED = 5; /* a limit that has refused nothing for so long is lifted */
 
 /* Stalls. */
@@ -35,21 +39,27 @@ static const double LATE_SECONDS = 5; /* shorter pauses are ordinary, however qu
 static const double LATE = 10;        /* times the expected latency: no queue jumps so far */
 static const double FEW = 3;          /* so few waiting calls harm nobody, and prove nothing */
 static const double PROOF = 10;       /* calls in a spell: more than one user's long requests */
-static const double CREDIT = 4;       /* a timely answer makes up for this many calls */
-static const double RESIGN = 600;     /* answers that are late for so long are the new normal */
-static const double LAPSE = 120;      /* a call out for so long may never end; the longest rest */
+static const double TEAM = 32;    /* so many may be workers that start slowly; more are a pile */
+static const double CREDIT = 4;   /* calls that a timely answer makes up for */
+static const double RESIGN = 600; /* answers that are late for so long are the new normal */
+static const double LAPSE = 120;  /* a call out for so long may never end; the longest rest */
 
 /* Learning. */
-static const double INSTANT = 0.001;    /* differences between shorter calls are noise */
+static const double INSTANT = 0.001; /* differences between shorter calls are noise */
+static const double GUESS = 0.05;    /* the latency for each call that is out, until one is timed */
 static const double RECENT = TC_RECENT; /* calls in a quick average, which follows a queue */
 static const double HABIT = 64;         /* calls in a slow one, which one burst does not move */
 static const double CREEP = 0.02;       /* the growth of `usual` in a round: less than a queue's */
 
 /* Pools and fleets. */
-static const double PAR = 0.7;     /* of the best merit keeps a host's turns */
-static const double FORGET = 0.98; /* the best merit fades, so that luck does not set the bar */
-static const double PARDON = 500;  /* passed turns in which a host's merit drifts back */
-static const double BUSIER = 2;    /* times the last host's waiting calls: more than chance */
+static const double RATED = 32;     /* calls in a host's merit: luck seldom moves it below PAR */
+static const double PAR = 0.7;      /* of the best merit: 30% more failures, or 3 times as slow */
+static const double FORGET = 0.98;  /* the best merit fades, so that luck does not set the bar */
+static const double PARDON = 0.001; /* of par, for each turn passed: a failure costs some 30 */
+static const double DEEPEST = 0.9;  /* of par: so any host is tried again within 100 turns */
+static const double BUSIER = 2;     /* times the last host's unanswered calls: more than chance */
+static const double RETRIAL = 8;    /* turns that a host passes for each failure in a run */
+static const double SPARED = 2;     /* times as long a rest for a host, as its peers serve */
 static const double FLEET_BACKOFF = 1.05; /* so a fleet notices a recovery a twentieth late */
 
 /* The rule at one moment. */
@@ -57,59 +67,85 @@ typedef struct {
     tc_learned is, was;
     double now, flying; /* the calls that wait, without the one at hand */
     double patience;    /* slow_call, or 0 */
+    bool pooled;
 } rule;
 
-static rule read_rule(const tc_circuit *circuit, int64_t time)
+/* Unlike fmin and fmax, these compile to one instruction. A NaN in `a` gives `b`. */
+static double lesser(double a, double b)
 {
-    rule r = {.now = tc_seconds(time), .patience = tc_seconds(circuit->slow_call)};
-    r.is = r.was = tc_learned_read(&circuit->shared->adaptive);
-    tc_learned *is = &r.is;
-    if (is->calls < 1) {
-        is->since = is->harmed = is->refused = is->answered = is->asked = r.now;
+    return a < b ? a : b;
+}
+
+static double greater(double a, double b)
+{
+    return a > b ? a : b;
+}
+
+static void read_rule(rule *r, const tc_circuit *circuit, int64_t time)
+{
+    tc_learned *is = &r->is;
+    *is = r->was = tc_learned_read(&circuit->shared->adaptive);
+    r->now = tc_seconds(time);
+    r->flying = 0;
+    r->patience = tc_seconds(circuit->slow_call);
+    r->pooled = circuit->settings.scope == TC_FOR_POOL;
+    if (is->pace <= 0) {
+        is->since = is->harmed = is->refused = is->answered = is->asked = r->now;
         is->gap = is->pace = MOMENT;
         is->crowd = 1;
     }
     is->limit = is->limit >= 1 ? is->limit : INFINITY;
-    is->usual = is->usual > 0 ? is->usual : MOMENT;
-    return r;
 }
 
 /* A limit below 1 has opened the breaker, which comes back from 1. */
-static void write_rule(const tc_circuit *circuit, rule *r)
+static void write_rule(rule *r, const tc_circuit *circuit)
 {
-    r->is.limit = isinf(r->is.limit) ? 0 : fmax(r->is.limit, 1);
+    r->is.limit = isinf(r->is.limit) ? 0 : greater(r->is.limit, 1);
     tc_learned_write(&circuit->shared->adaptive, &r->was, &r->is);
 }
 
-/* The wait that is hopeless. */
+/* The wait that is hopeless for calls of that latency. */
+static double hopeless(const rule *r, double latency)
+{
+    return r->patience > 0 ? r->patience : greater(LATE * latency, LATE_SECONDS);
+}
+
+/* Without slow_call, no call is late until we know what to expect. Quick answers come first, and
+ * so may mislead; but by Little's law the crowd also times the calls that are still out. */
 static double late(const rule *r)
 {
-    if (r->patience > 0)
-        return r->patience;
-    return r->is.expected > 0 ? fmax(LATE_SECONDS, LATE * r->is.expected) : LAPSE;
+    double latency = greater((r->is.crowd - 1) * r->is.pace, r->is.expected);
+    return hopeless(r, r->is.expected > 0 ? latency : INFINITY);
 }
 
 static void restrict_to(rule *r, double limit)
 {
-    if (isinf(r->is.limit)) {
+    if (isinf(r->is.limit))
         r->is.since = r->now;
-        r->is.recovering = 0;
-    }
-    r->is.limit = fmin(r->is.limit, limit);
+    r->is.limit = lesser(limit, r->is.limit);
     r->is.harmed = r->now;
+    r->is.recovering = 0;
 }
 
 /* ---- Before a call ------------------------------------------------------------------------ */
+
+/* Whether one count of arrivals exceeds another by more than ROOM and chance. The root of such a
+ * count strays by about a half, whatever the count. */
+static bool outruns(double count, double other)
+{
+    return count > FEW && sqrt(count) > sqrt(ROOM * other) + 1;
+}
 
 /* Follows the caller's traffic, to tell a pile of its own making from the dependency's. */
 static void watch_caller(rule *r)
 {
     tc_learned *is = &r->is;
-    double idle = fmax(r->now - is->asked, 0), gap = fmin(idle, MOMENT + FEW * is->gap);
+    double idle = greater(r->now - is->asked, 0);
+    double gap = lesser(idle, MOMENT + FEW * is->gap); /* any more is a pause */
     is->asked = r->now;
-    is->quiet += fmin(gap, MOMENT);
-    is->calls = fmin(is->calls + 1, HABIT);
-    is->gap += (gap - is->gap) / is->calls;
+    is->quiet += lesser(gap, MOMENT);
+    is->unanswered++;
+    is->gap += (gap - is->gap) / lesser(is->timed + is->unanswered, HABIT);
     if (is->sent > 0 && r->flying > 0) {
         is->sent++;
         is->due += gap / is->pace;
@@ -117,106 +153,140 @@ static void watch_caller(rule *r)
         is->sent = 1;
         is->due = is->peak = 0;
         is->behind = r->now;
-        is->pace = isinf(is->limit) ? fmax(is->gap, 1e-9) : is->pace;
     }
+    if (isinf(is->limit) && (is->sent == 1 || is->timed < RECENT))
+        is->pace = greater(is->gap, DBL_EPSILON);
     if (r->flying < is->peak)
         return;
-    if (r->patience > 0)
-        is->behind = is->peak <= FEW ? r->now : is->behind;
-    else /* A caller that had room for more calls, and made none, may have been frozen. */
-        is->behind = fmin(r->now, is->behind + idle - gap);
-    /* The root of a count of chance arrivals strays by about a half, whatever the count. */
-    bool surge = sqrt(is->sent) > sqrt(ROOM * is->due) + 1;
-    bool lull = sqrt(is->due) > sqrt(ROOM * is->sent) + 1 && r->now - is->behind < LAPSE;
     is->peak = r->flying + 1;
-    is->piled = is->peak > fmax(FEW, ROOM * is->crowd) && !surge && !lull;
+    /* A caller that had room for more calls, and made none, may have been frozen. */
+    if (r->patience == 0)
+        is->behind = lesser(is->behind + idle - gap, r->now);
+    /* While the pile grows, most calls have yet to show how they end. */
+    if (is->sent > PROOF)
+        is->doubt = 0;
+    bool surge = outruns(is->sent, is->due);
+    bool lull = is->sent <= TEAM && outruns(is->due / SLOW, is->sent);
+    is->piled = is->peak > greater(ROOM * is->crowd, FEW) && !surge && !lull;
 }
 
-static bool is_stalled(const rule *r)
+static bool is_stalled(const rule *r, const tc_circuit *circuit, const tc_permit *permit,
+                       uint64_t control)
 {
     if (r->now - r->is.behind <= late(r))
         return false;
     if (r->patience > 0)
-        return r->flying > FEW;
+        return (double)tc_flight_overdue(circuit, control, permit->started) > FEW;
     return r->is.piled != 0 && r->is.sent > PROOF && r->flying > r->is.crowd;
 }
 
 tc_reason tc_adaptive_admit(tc_circuit *circuit, const tc_permit *permit, uint64_t control,
                             bool *limited)
 {
-    rule r = read_rule(circuit, permit->started);
+    rule r;
     tc_learned *is = &r.is;
+    read_rule(&r, circuit, permit->started);
     if (r.now - is->asked > LAPSE)
         atomic_fetch_add(&circuit->shared->adaptive.epoch, 1);
     tc_flight_sweep(circuit, permit->started);
     r.flying = (double)tc_flight_waiting(circuit, control);
     if (r.flying + 1 > is->limit && tc_flight_drop_dead(circuit))
         r.flying = (double)tc_flight_waiting(circuit, control);
-    if (r.now - fmax(is->harmed, is->refused) > UNUSED + is->recent && r.flying <= is->limit / ROOM)
+    if (r.now - greater(is->harmed, is->refused) > UNUSED + is->recent &&
+        ROOM * r.flying <= is->limit)
         is->limit = INFINITY;
     watch_caller(&r);
-    if (is_stalled(&r))
-        restrict_to(&r, fmin(is->crowd + 1, r.flying));
+    if (is_stalled(&r, circuit, permit, control))
+        restrict_to(&r, lesser(is->crowd + 1, r.flying));
     bool full = r.flying + 1 > is->limit;
-    bool silent = full && r.now - is->answered > fmax(late(&r), SLOW * is->recent);
+    bool silent = full && r.now - is->answered > hopeless(&r, is->recent);
     is->refused = full ? r.now : is->refused;
-    write_rule(circuit, &r);
+    write_rule(&r, circuit);
     *limited = full && !silent;
     return silent ? TC_REASON_NO_ANSWERS : TC_NO_RULE;
 }
 
 /* ---- After a call ------------------------------------------------------------------------- */
 
-/* A timely answer makes up for its share of the spell, and for CREDIT calls more. */
+/* A timely answer makes up for its share of the spell, and for CREDIT calls more. The spell is
+ * over when what is left is an ordinary wait. */
 static void credit_answer(rule *r)
 {
-    double wait = fmin(r->now - r->is.behind, SLOW * late(r)); /* bounded, so soon made up for */
+    double wait = lesser(r->now - r->is.behind, SLOW * late(r)); /* bounded, so soon made up for */
     r->is.behind = r->now - wait * r->flying / (r->flying + 1) + CREDIT * r->is.pace;
-    if (r->is.behind >= r->now)
+    if (r->now - r->is.behind <= r->is.expected)
         r->is.sent = r->is.piled = 0;
 }
 
 static void rate_host(rule *r, double worth)
 {
-    r->is.merit += r->is.merit > 0 ? (worth - r->is.merit) / (2 * RECENT) : worth;
+    r->is.rated = lesser(r->is.rated + 1, RATED);
+    r->is.merit += (worth - r->is.merit) / r->is.rated;
 }
 
-static void take_success(rule *r, double took)
+static void steer_limit(rule *r, double took)
 {
     tc_learned *is = &r->is;
-    is->usual_failing = is->failing -= is->failing / RECENT;
-    is->doubt = is->quiet = 0;
-    is->answered = r->now;
-    rate_host(r, 1 / cbrt(took));
-    is->timed = fmin(is->timed + 1, HABIT);
-    is->recent += (took - is->recent) / fmin(is->timed, RECENT);
-    bool is_late = took > late(r);
     double slow = SLOW * is->usual * (1 + (r->now - is->harmed) / RELAX);
-    is->limit = fmax(is_late ? is->crowd + 1 : 1, is->limit + fmax(-CUT, 1 - took / slow));
-    if (is->recent > late(r) && r->now - is->since > RESIGN && !isinf(is->limit)) {
+    double step = lesser(greater(1 - took / slow, -CUT), is->limit < AHEAD * (r->flying + 1));
+    /* Late answers show no queue that fewer calls would shorten. */
+    is->limit = greater(is->limit + step, took > late(r) ? is->crowd + 1 : 1);
+    if (is->limit < 2)
+        is->harmed -= HASTE * took;
+    if (is->recent > late(r) && r->now - is->since > RESIGN) {
         is->limit = INFINITY;
         is->piled = 0;
         is->usual = is->recent;
     }
-    /* Trouble teaches nothing about what is usual. */
-    if (isinf(is->limit) && !(is->piled != 0 && (is_late || is->sent > FEW))) {
-        if (is->sent > ROOM * is->crowd + FEW || is_late) /* a burst was the caller's own doing */
-            is->crowd = fmax(is->crowd, fmin(is->sent, r->flying + 1));
-        is->expected = is->timed >= RECENT ? is->recent : 0;
-        is->crowd += (r->flying + 1 - is->crowd) / is->timed;
-        is->usual *= 1 + CREEP / (r->flying + 1);
-    }
-    is->usual = is->timed >= RECENT ? fmin(is->usual, is->recent) : is->recent;
+}
+
+static void learn_what_is_usual(rule *r)
+{
+    tc_learned *is = &r->is;
+    if (is->piled == 0 && is->sent > FEW) /* The caller's own burst must not pass for a pile. */
+        is->crowd = greater((r->flying + 1) / ROOM, is->crowd);
+    is->crowd += (r->flying + 1 - is->crowd) / is->timed;
+    is->expected = is->timed >= RECENT ? is->recent : 0;
+    is->usual *= 1 + CREEP / (r->flying + 1);
+}
+
+static void take_answer(rule *r, double took)
+{
+    tc_learned *is = &r->is;
+    bool is_late = took > late(r);
+    is->answered = r->now;
+    is->quiet = is->unanswered = 0;
+    is->doubt = is->cut != 0 ? is->doubt : 0;
+    is->timed = lesser(is->timed + 1, HABIT);
+    is->recent += (took - is->recent) / lesser(is->timed, RECENT);
+    if (r->pooled) /* The root keeps one odd call from counting for much. */
+        rate_host(r, 1 / cbrt(took));
+    if (!isinf(is->limit))
+        steer_limit(r, took);
+    /* Trouble teaches nothing, and a pile may be its beginning once habits are known. */
+    bool suspect = is->piled != 0 && (is_late || (is->sent > FEW && is->timed >= HABIT));
+    if (isinf(is->limit) && !suspect)
+        learn_what_is_usual(r);
+    is->usual = is->timed >= RECENT ? lesser(is->usual, is->recent) : is->recent;
     if (!(is_late && is->piled != 0))
         credit_answer(r);
+}
+
+static void take_success(rule *r)
+{
+    r->is.usual_failing = r->is.failing -= r->is.failing / HABIT;
+    r->is.doubt = r->is.cut = 0;
 }
 
 static void take_failure(rule *r, double took)
 {
     tc_learned *is = &r->is;
-    is->failing += (1 - is->failing) / RECENT;
-    rate_host(r, 0);
-    bool costly = took > fmin(SLOW * is->usual, late(r));
+    if (is->doubt < 1) /* An outage is not the usual rate of failures. */
+        is->failing += (1 - is->failing) / HABIT;
+    if (r->pooled)
+        rate_host(r, 0);
+    double usual = is->timed > 0 ? is->usual : lesser(GUESS * (r->flying + 1), MOMENT);
+    bool costly = took > lesser(SLOW * usual, late(r));
     if (costly)
         is->limit -= CUT;
     else
@@ -231,37 +301,45 @@ static void take_failure(rule *r, double took)
         restrict_to(r, ROOM * r->flying / is->doubt);
 }
 
-static tc_reason take_outcome(tc_circuit *circuit, const tc_permit *permit, bool failed,
-                              int64_t time)
+/* Gives how long the call waited. */
+static double read_for_call(rule *r, const tc_circuit *circuit, const tc_permit *permit,
+                            int64_t time)
 {
-    rule r = read_rule(circuit, time);
-    double took = fmax(tc_seconds(permit->took), INSTANT);
-    bool harm = failed || (permit->flags & TC_PERMIT_SLOW), probe = permit->flags & TC_PERMIT_PROBE;
-    r.flying = probe ? 0 : (double)tc_flight_waiting(circuit, permit->period);
-    if (!harm && (permit->flags & TC_PERMIT_OPEN_ENDED))
-        r.is.doubt = 0;
-    else if (!harm)
-        take_success(&r, took);
-    else if (probe)
-        r.is.harmed = r.now;
-    else
-        take_failure(&r, took);
-    bool opens = r.is.limit < 1;
-    write_rule(circuit, &r);
-    return opens ? TC_REASON_FAILURE_RUN : TC_NO_RULE;
+    read_rule(r, circuit, time);
+    if (!(permit->flags & TC_PERMIT_PROBE))
+        r->flying = (double)tc_flight_waiting(circuit, permit->period);
+    return greater(tc_seconds(permit->took), INSTANT);
 }
 
+/* An answer past slow_call is a failure, when its call ends. */
 void tc_adaptive_answered(tc_circuit *circuit, const tc_permit *permit)
 {
-    take_outcome(circuit, permit, false, permit->started + permit->took);
+    if (permit->flags & TC_PERMIT_SLOW)
+        return;
+    rule r;
+    take_answer(&r, read_for_call(&r, circuit, permit, permit->started + permit->took));
+    write_rule(&r, circuit);
 }
 
 tc_reason tc_adaptive_record(tc_circuit *circuit, const tc_permit *permit, bool failed, double now)
 {
-    if (!(permit->flags & TC_PERMIT_ANSWERED))
-        return take_outcome(circuit, permit, failed, permit->started + permit->took);
-    bool is_news = failed || (permit->flags & TC_PERMIT_OPEN_ENDED);
-    return is_news ? take_outcome(circuit, permit, failed, tc_time(now)) : TC_NO_RULE;
+    rule r;
+    bool answered = permit->flags & TC_PERMIT_ANSWERED;
+    int64_t time = answered ? tc_time(now) : permit->started + permit->took;
+    double took = read_for_call(&r, circuit, permit, time);
+    if (!failed && !(permit->flags & TC_PERMIT_SLOW)) {
+        if (!answered)
+            take_answer(&r, took);
+        take_success(&r);
+    } else if (permit->flags & TC_PERMIT_PROBE) {
+        r.is.harmed = r.now;
+    } else {
+        r.is.cut = answered;
+        take_failure(&r, took);
+    }
+    bool opens = r.is.limit < 1;
+    write_rule(&r, circuit);
+    return opens ? TC_REASON_FAILURE_RUN : TC_NO_RULE;
 }
 
 /* Callers may leave, unless nothing is answered. */
@@ -282,76 +360,102 @@ void tc_adaptive_prepare(tc_circuit *circuit, uint64_t from, tc_reason reason, d
         tc_clear(state, state + 1);
     if (!circuit->adaptive || reason == TC_REASON_RESET || reason == TC_REASON_CREATED)
         return;
-    rule r = read_rule(circuit, tc_time(now));
-    r.is.probes = 0;
-    if (reason == TC_REASON_FLEET_TRIP)
+    rule r;
+    tc_learned *is = &r.is;
+    read_rule(&r, circuit, tc_time(now));
+    if (tc_control_closed(from) || tc_reason_state(reason) == TC_CLOSED)
+        is->sent = 0;
+    if (reason == TC_REASON_FLEET_TRIP || reason == TC_REASON_NO_ANSWERS)
         restrict_to(&r, 1);
-    else if (tc_control_closed(from) && isinf(r.is.limit))
-        r.is.since = r.now;
+    else if (tc_control_closed(from) && isinf(is->limit))
+        is->since = r.now;
     if (tc_reason_state(reason) == TC_CLOSED) {
-        if (!isinf(r.is.limit))
-            r.is.limit = 2 + r.is.crowd / fmax(MOMENT, r.now - r.is.since);
-        r.is.recovering = 1;
-        r.is.refused = r.is.answered = r.now;
-        r.is.doubt = r.is.quiet = r.is.failing = r.is.usual_failing = 0;
+        /* The shorter the outage, the less the dependency has cooled. */
+        is->limit = greater(1 + is->crowd / greater(r.now - is->since, MOMENT), is->limit);
+        is->recovering = 1;
+        is->refused = is->answered = r.now;
+        is->doubt = is->quiet = is->unanswered = is->rated = 0;
     }
-    write_rule(circuit, &r);
+    write_rule(&r, circuit);
 }
 
 void tc_adaptive_probe_sent(tc_circuit *circuit)
 {
-    rule r = read_rule(circuit, 0);
-    r.is = r.was;
-    r.is.probes++;
-    tc_learned_write(&circuit->shared->adaptive, &r.was, &r.is);
+    tc_learned was = tc_learned_read(&circuit->shared->adaptive), is = was;
+    is.sent++;
+    tc_learned_write(&circuit->shared->adaptive, &was, &is);
 }
 
-/* The root balances probes wasted in an outage against calls refused after it. */
-static double rest(const tc_circuit *circuit, int64_t time, double least_probes)
+/* The root balances probes wasted in an outage against calls refused after it. Each probe that is
+ * still out may be holding a thread, so the next waits much longer. */
+static double rest(const tc_circuit *circuit, int64_t time, bool probing)
 {
-    rule r = read_rule(circuit, time);
-    double gap = MOMENT + sqrt(fmax(0, (r.now - r.is.since) * fmin(r.is.pace, MOMENT)));
-    double probes = least_probes > 0 ? fmax(r.is.probes, least_probes) : 0;
-    double longest = fmin(LAPSE, circuit->settings.value[TC_COOLDOWN_MAX]);
-    return fmin(gap + (gap + fabs(r.is.expected)) * probes * probes, longest);
+    rule r;
+    read_rule(&r, circuit, time);
+    double root = sqrt(greater((r.now - r.is.since) * r.is.pace, 0)) * (r.pooled ? SPARED : 1);
+    double probes = probing ? greater(lesser(r.is.sent, (double)tc_flight_running(circuit)), 1) : 0;
+    double least = probing ? (MOMENT + SLOW * r.is.usual) * probes : MOMENT;
+    return lesser(least + root * (1 + probes) * (1 + probes),
+                  lesser(circuit->settings.value[TC_COOLDOWN_MAX], LAPSE));
 }
 
 double tc_adaptive_cooldown(const tc_circuit *circuit, int64_t time)
 {
-    return rest(circuit, time, 0);
+    return rest(circuit, time, false);
 }
 
 double tc_adaptive_probe_timeout(const tc_circuit *circuit, int64_t time)
 {
-    return rest(circuit, time, 1);
+    return rest(circuit, time, true);
 }
 
 double tc_adaptive_fleet_cooldown(const tc_circuit *circuit, unsigned step)
 {
-    return fmin(MOMENT * pow(FLEET_BACKOFF, step), circuit->settings.value[TC_COOLDOWN_MAX]);
+    return lesser(MOMENT * pow(FLEET_BACKOFF, step), circuit->settings.value[TC_COOLDOWN_MAX]);
 }
 
 /* ---- For pools, fleets and people --------------------------------------------------------- */
 
-bool tc_adaptive_keeps_turn(tc_circuit *host, uint32_t weight, tc_steering *steering, double now)
+/* Whether a host's merit is far below the best. A few calls count for less, either way. */
+static bool is_below_par(rule *r, tc_steering *steering)
 {
-    rule r = read_rule(host, tc_time_on(true, now));
-    double best = atomic_load(&steering->best), load = atomic_load(&steering->load);
-    double merit = r.is.merit > 0 ? r.is.merit : best;
-    best = fmax(merit, best * FORGET);
+    double trust = r->is.rated < FEW ? 0 : sqrt(r->is.rated / RATED);
+    double best = greater(trust * r->is.merit, FORGET * atomic_load(&steering->best));
+    double par = trust * PAR * best;
     TC_STORE_ESTIMATE(&steering->best, best);
-    if (merit < PAR * best) {
-        tc_learned pardoned = r.was;
-        pardoned.merit = merit + (best - merit) / PARDON;
-        tc_learned_write(&host->shared->adaptive, &r.was, &pardoned);
+    if (r->is.merit >= par)
+        return false;
+    r->is.merit = greater(r->is.merit, DEEPEST * par) + PARDON * par;
+    return true;
+}
+
+/* Whether far more of its calls are failed or still out, since its last answer, than were on the
+ * last host that was picked. */
+static bool is_behind(rule *r, tc_steering *steering, uint32_t weight)
+{
+    tc_learned *is = &r->is;
+    if (is->unanswered < FEW + BUSIER * atomic_load(&steering->load) * weight) {
+        TC_STORE_ESTIMATE(&steering->load, greater(is->unanswered, 0) / weight);
         return false;
     }
-    uint64_t control = atomic_load(&host->shared->control);
-    r.flying = r.now - r.is.asked <= LAPSE ? (double)tc_flight_waiting(host, control) : 0;
-    if (load > 0 && fmin(r.flying, r.is.sent) > BUSIER * load * weight)
-        return false;
-    TC_STORE_ESTIMATE(&steering->load, (r.flying + 1) / weight);
+    is->unanswered = greater(is->unanswered - 1 / RETRIAL, lesser(is->unanswered, r->flying));
     return true;
+}
+
+bool tc_adaptive_keeps_turn(tc_circuit *host, uint32_t weight, tc_steering *steering, double now)
+{
+    rule r;
+    read_rule(&r, host, tc_time_on(true, now));
+    if (r.is.unanswered >= FEW && r.now - r.is.asked <= LAPSE) {
+        tc_flight_sweep(host, tc_time_on(true, now));
+        r.flying = (double)tc_flight_waiting(host, atomic_load(&host->shared->control));
+    }
+    /* A run of failures is followed to its end, so that a host that is down gets ejected. */
+    bool passes =
+        (r.is.doubt <= 0 && is_below_par(&r, steering)) || is_behind(&r, steering, weight);
+    if (passes)
+        write_rule(&r, host);
+    return !passes;
 }
 
 bool tc_adaptive_is_calm(const tc_circuit *circuit)
@@ -362,7 +466,8 @@ bool tc_adaptive_is_calm(const tc_circuit *circuit)
 
 bool tc_adaptive_finds_down(const tc_circuit *circuit, double now)
 {
-    rule r = read_rule(circuit, tc_time(now));
+    rule r;
+    read_rule(&r, circuit, tc_time(now));
     tc_reason reason = tc_control_reason(atomic_load(&circuit->shared->control));
     return !isinf(r.is.limit) && r.now - r.is.since >= MOMENT &&
            (reason == TC_REASON_FAILURE_RUN || reason == TC_REASON_NO_ANSWERS ||

@@ -40,7 +40,7 @@ bool tc_adaptive_finds_down(const tc_circuit *circuit, double now);
 /* One process's view of a pool. Any value that a thread wrote will do. */
 typedef struct {
     _Atomic double best; /* the highest merit seen lately */
-    _Atomic double load; /* calls waiting for each unit of weight, on the host last picked; or 0 */
+    _Atomic double load; /* unanswered calls for each unit of weight, on the host last picked */
 } tc_steering;
 
 /* Whether a closed host whose turn has come takes it, or leaves it to a better one. */

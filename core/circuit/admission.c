@@ -112,7 +112,7 @@ static tc_result decide(request *call, uint64_t site)
         if (tc_control_closed(call->control)) {
             bool limited = false;
             tc_reason rule = result ? TC_NO_RULE : judge_waiting(call, &limited);
-            if (limited && !(call->how & TC_UNREFUSABLE))
+            if (limited && !(call->how & (TC_UNREFUSABLE | TC_LAST_RESORT)))
                 return refuse(call, TC_REJECTED_FULL | TC_LIMITED);
             if (rule == TC_NO_RULE)
                 return result | grant_closed(call);

@@ -8,7 +8,7 @@ enum {
     TC_PICKED = 1 << 8,       /* the pool applies the ramp, and counts a rejection with tc_reject */
     TC_OVER_THE_CAP = 1 << 9, /* if the state would reject it, it runs and decides nothing */
     TC_NO_PROBE = 1 << 10,    /* with that: a checker stands in for the probes */
-    TC_LAST_RESORT = 1 << 11  /* like TC_OVER_THE_CAP, but its success closes the breaker */
+    TC_LAST_RESORT = 1 << 11  /* like TC_OVER_THE_CAP, also past a limit; its success closes it */
 };
 
 /* As tc_admit. */

@@ -3,7 +3,7 @@
  * Without a key, hosts are asked as their turns come. One that is ramping up, slow or busy lets
  * turns go by. If that finds none, and always with a key, the hosts are asked in order of their
  * bids: first those that serve, and then the backups on standby. So a host that gave up its turn
- * still serves if no other will. Last, a retry may go to a host that is ejected. */
+ * still serves if no other will. Last, a retry may go to a host that is ejected or at its limit. */
 #include "circuit/admission.h"
 #include "circuit/in_flight.h"
 #include "circuit/ramp.h"
@@ -254,8 +254,7 @@ static progress try_ejected(search *s, uint64_t key)
     size_t count = s->pool->count;
     for (size_t i = 0; i < count; i++) {
         size_t host = (size_t)((key + i) % count);
-        if (!s->tried[host] && !tc_is_up(tc_host_control(s->pool, host)) &&
-            admit_on(s, host, TC_LAST_RESORT) == DONE)
+        if (!s->tried[host] && admit_on(s, host, TC_LAST_RESORT) == DONE)
             return DONE;
     }
     return GO_ON;

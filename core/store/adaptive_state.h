@@ -19,31 +19,33 @@ typedef struct {
     double limit;                  /* on the calls that wait, or 0 for none */
     double recovering;             /* 1 if the limit dates from an opening */
     double since, harmed, refused; /* when the limit was set, last justified, and last used */
-    double probes;                 /* sent since the last transition */
 
     /* Outcomes. */
     double doubt;         /* failures since the last success; 1 is a full run */
     double failing;       /* the recent share of failures */
     double usual_failing; /* the same before the present run */
-    double answered;      /* the last success */
-    double quiet;         /* time spent calling since then */
-    double timed;         /* successes, up to HABIT */
-    double recent;        /* their mean latency */
-    double expected;      /* `recent` when all was last well, or 0 */
-    double usual;         /* the latency with no queue: the lowest that `recent` has lately been */
-    double merit;         /* for a pool, or 0 */
+    double cut;           /* 1 if the run's last call failed after its answer began */
+
+    /* Answers: a call has one when it succeeds, or when its stream begins. */
+    double answered;     /* the last one */
+    double quiet;        /* time spent calling since then */
+    double unanswered;   /* calls since then */
+    double timed;        /* answers, up to HABIT */
+    double recent;       /* their mean latency */
+    double expected;     /* the mean latency when all was last well, or 0 */
+    double usual;        /* the latency with no queue: the lowest that `recent` has lately been */
+    double rated, merit; /* for a pool: calls, and their mean worth, which is 0 for a failure */
 
     /* The caller. */
     double asked; /* its last call, admitted or not */
-    double calls; /* up to HABIT */
-    double gap;   /* the mean time between them */
+    double gap;   /* the mean time between its calls */
     double pace;  /* `gap` when all was last well */
     double crowd; /* its mean calls in flight */
 
     /* The spell: a stretch of calls that timely answers have not made up for. */
-    double sent;   /* its calls, or 0 if there is none */
+    double sent;   /* its calls, or 0 if there is none; in an outage, the probes */
     double due;    /* the calls that the usual pace would have brought after the first */
-    double behind; /* since when more than a few have waited */
+    double behind; /* when it began; timely answers move that on */
     double peak;   /* the most in flight */
     double piled;  /* 1 if the peak is beyond the crowd, and was reached at the usual pace */
 } tc_learned;

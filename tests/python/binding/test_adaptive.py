@@ -1,4 +1,4 @@
-"""What the binding adds to an adaptive breaker. tests/core/test_adaptive.c has the rules."""
+"""What the binding adds to the self-tuning rule, which tests/core/test_adaptive.c tests."""
 
 import asyncio
 import pickle
@@ -12,37 +12,37 @@ from tripcoil import Breaker, BulkheadFullError, CircuitOpenError
 
 @pytest.fixture
 def taught(clock):
-    breaker = Breaker("api", adaptive=True, clock=clock)
+    breaker = Breaker("api", clock=clock)
     for _ in range(200):
         with breaker:
             clock.now += 0.25
     return breaker
 
 
-def open_for_seconds(breaker, clock):
-    for _ in range(5):
-        clock.now += 0.5
+def fail_until_open(breaker, clock):
+    while breaker.stats().state == "closed":
+        clock.now += 0.25
         breaker.acquire().fail()
 
 
 def test_a_rejection_while_open_tells_why_and_what_is_usual(taught, clock):
-    open_for_seconds(taught, clock)
+    fail_until_open(taught, clock)
     with pytest.raises(CircuitOpenError) as raised:
         taught.acquire()
     assert str(raised.value).startswith("breaker 'api' is open (failure_run")
-    assert "usual latency 0.25 s, usual failure rate 0.0%; retry in 0.16 s" in str(raised.value)
+    assert "usual latency 0.25 s, usual failure rate 0.0%; retry in 1 s" in str(raised.value)
     assert str(pickle.loads(pickle.dumps(raised.value))) == str(raised.value)
 
 
 def test_a_rejection_by_the_limit_names_it(taught, clock):
-    open_for_seconds(taught, clock)
-    clock.now += 1
+    fail_until_open(taught, clock)
+    clock.now += 5
     taught.acquire().succeed()
-    with taught, pytest.raises(BulkheadFullError) as raised:
+    with taught, taught, pytest.raises(BulkheadFullError) as raised:
         taught.acquire()
-    assert "(adaptive); limit 1 while the dependency is recovering, usual" in str(raised.value)
+    assert "(adaptive); limit 2 while the dependency is recovering, usual" in str(raised.value)
     stats = taught.stats()
-    assert (stats.limit, stats.limit_reason, stats.usual_latency) == (1, "recovering", 0.25)
+    assert (stats.limit, stats.limit_reason, stats.usual_latency) == (2, "recovering", 0.25)
 
 
 def test_a_rejection_by_max_concurrent_does_not_blame_the_limit():
@@ -51,19 +51,20 @@ def test_a_rejection_by_max_concurrent_does_not_blame_the_limit():
         breaker.acquire()
 
 
-@pytest.mark.parametrize(("waited", "failures"), [(0.5, 0), (5, 1)])
-def test_an_outer_timeout_is_a_failure_long_after_the_usual_time(taught, clock, waited, failures):
+@pytest.mark.parametrize(("calls", "failures"), [(5, 0), (7, 2)])
+def test_an_outer_timeout_is_a_failure_once_nothing_is_answered(taught, clock, calls, failures):
     @taught
     async def hang():
-        clock.now += waited
+        clock.now += 1
         await asyncio.Event().wait()
 
     async def main():
         async with asyncio.timeout(0):
             await hang()
 
-    with pytest.raises(TimeoutError):
-        asyncio.run(main())
+    for _ in range(calls):
+        with pytest.raises(TimeoutError):
+            asyncio.run(main())
     assert taught.stats().failures == failures
 
 
@@ -76,7 +77,7 @@ def test_it_survives_pickling_and_a_second_look_up():
 
 
 def test_a_slow_host_loses_traffic_and_gets_it_back(clock):
-    pool = tripcoil.Pool("hosts", ["a", "b", "c"], adaptive=True, clock=clock)
+    pool = tripcoil.Pool("hosts", ["a", "b", "c"], clock=clock)
 
     def shares(latency_of_c):
         picks = Counter()
