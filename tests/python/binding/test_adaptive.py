@@ -37,10 +37,11 @@ def test_a_rejection_while_open_tells_why_and_what_is_usual(taught, clock):
 def test_a_rejection_by_the_limit_names_it(taught, clock):
     fail_until_open(taught, clock)
     clock.now += 5
-    taught.acquire().succeed()
-    with taught, taught, pytest.raises(BulkheadFullError) as raised:
+    with taught:
+        clock.now += 0.25
+    with taught, pytest.raises(BulkheadFullError) as raised:
         taught.acquire()
-    assert "(adaptive); limit 2 while the dependency is recovering, usual" in str(raised.value)
+    assert "(adaptive); limit 1 while the dependency is recovering, usual" in str(raised.value)
     stats = taught.stats()
     assert (stats.limit, stats.limit_reason, stats.usual_latency) == (2, "recovering", 0.25)
 
