@@ -419,7 +419,7 @@ double tc_adaptive_fleet_cooldown(const tc_circuit *circuit, unsigned step)
 /* Whether a host's merit is far below the best. A few calls count for less, either way. */
 static bool is_below_par(rule *r, tc_steering *steering)
 {
-    double trust = r->is.rated < FEW ? 0 : sqrt(r->is.rated / RATED);
+    double trust = r->is.rated < FEW ? 0 : sqrt(lesser(r->is.rated / RECENT, 1));
     double best = greater(trust * r->is.merit, FORGET * atomic_load(&steering->best));
     double par = trust * PAR * best;
     TC_STORE_ESTIMATE(&steering->best, best);
