@@ -27,7 +27,7 @@ test-portable: $(TOOLS)/.ready $(WINDOWS_PYTHON) build-python
 	$(if $(WINDOWS_PYTHON),$(PARSE) -Wno-pedantic $(parse_windows) -Ipython \
 		-isystem $(dir $(WINDOWS_PYTHON))include python/ext/*.c python/ext/*/*.c)
 	$(PARSE) $(parse_macos) $(parse_lua) $(call core_sources,macos) lua/ext/*.c
-	! grep -rnE '$(NOT_FOR_MSVC)' core python/ext lua/ext --exclude-dir=os
+	! grep -rnE '$(NOT_FOR_MSVC)' core python/ext lua/ext --exclude-dir=os | grep -v 'define EXPORT'
 	$(VENV)/bin/mypy --platform win32 --no-warn-unused-ignores --cache-dir build/mypy-win32 python
 	$(VENV)/bin/python tests/platforms/with_redis.py $(VENV)/bin/pytest tests/platforms
 

@@ -65,6 +65,7 @@ static void take_timeline(tc_timeline *timelines, int64_t length)
     uint64_t old = atomic_load(&oldest->length);
     for (tc_timeline *each = timelines + 1; old && each < timelines + TC_TIMELINES; each++) {
         uint64_t its = atomic_load(&each->length);
+        /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it takes NULL for &timelines[0] */
         if (its == 0 || each->last_use < oldest->last_use) {
             oldest = each;
             old = its;

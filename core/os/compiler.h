@@ -44,11 +44,4 @@ static inline unsigned tc_count_bits(uint64_t bits)
 
 #endif
 
-/* A module's entry point. Every other symbol is hidden. */
-#ifdef _WIN32
-#define TC_EXPORT __declspec(dllexport)
-#else
-#define TC_EXPORT __attribute__((visibility("default")))
-#endif
-
 #endif

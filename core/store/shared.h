@@ -7,13 +7,14 @@
 #ifndef TRIPCOIL_SHARED_H
 #define TRIPCOIL_SHARED_H
 
+#include "os/compiler.h"
 #include "store/adaptive_state.h"
 #include "values/buckets.h"
 
 #include <stdalign.h>
 #include <stdatomic.h>
 
-_Static_assert(ATOMIC_LLONG_LOCK_FREE == 2, "atomics that take a lock cannot be shared in a file");
+_Static_assert(TC_WORDS_ARE_LOCK_FREE, "atomics that take a lock cannot be shared in a file");
 
 typedef _Atomic uint64_t tc_word;
 typedef _Atomic uint32_t tc_half;
