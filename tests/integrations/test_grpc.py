@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import pickle
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -315,6 +316,7 @@ def test_a_call_that_is_given_up_counts_as_nothing_and_frees_its_place(connect, 
     if how == "cancelled" or isinstance(client, Aio):
         client.cancel(call)
     del call
+    gc.collect()  # an error in an earlier test's finalizer may have caught the call's frame
     wait_for(lambda: breaker.stats().in_flight == 0)
     assert counts(breaker) == (0, 0)
 
