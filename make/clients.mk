@@ -1,12 +1,12 @@
 # The client integrations: their oldest declared versions, and what they cost.
 
 # Extras of pyproject.toml. Each is tested by tests/integrations/test_EXTRA*.py, unless it has a list.
-CLIENTS ?= requests httpx httpx2 aiohttp openai anthropic botocore grpc sqlalchemy redis \
+CLIENTS ?= requests urllib3 httpx httpx2 aiohttp openai anthropic botocore grpc sqlalchemy redis \
 	psycopg asyncpg django
 
 http_tests := $(patsubst %,tests/integrations/test_%.py,bodies keys outcomes rejections \
 	retry_after transport_errors)
-$(foreach extra,requests httpx aiohttp,\
+$(foreach extra,requests urllib3 httpx aiohttp,\
 	$(eval tests_of_$(extra) := $(http_tests) tests/integrations/test_$(extra).py))
 tests_of_httpx2 := $(tests_of_httpx)
 $(foreach extra,sqlalchemy psycopg asyncpg django,$(eval tests_of_$(extra) := \

@@ -10,6 +10,7 @@ from tripcoil._history import HistoryEntry
 from tripcoil._live import breakers
 from tripcoil._pool import Host, Pool
 from tripcoil._registry import breaker
+from tripcoil._run.guard_all import guard_all
 from tripcoil._stats import State, Stats
 from tripcoil._store import Store
 
@@ -31,6 +32,7 @@ __all__ = [
     "StoreError",
     "breaker",
     "breakers",
+    "guard_all",
     "on",
 ]
 

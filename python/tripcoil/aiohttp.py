@@ -6,6 +6,7 @@ import asyncio
 import functools
 import sys
 import weakref
+from collections.abc import Callable
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -14,8 +15,16 @@ from aiohttp.http_exceptions import ContentEncodingError, HttpProcessingError
 from aiohttp.tracing import Trace
 
 import tripcoil
-from tripcoil._clients.checks import mark_guarded, refuse_if_guarded, require, require_names
+from tripcoil._clients import layers
+from tripcoil._clients.checks import (
+    mark_guarded,
+    refuse_if_guarded,
+    require,
+    require_names,
+    warn_unguarded,
+)
 from tripcoil._clients.http import HttpCall, HttpPolicy, is_answer, is_unwrapped_outage
+from tripcoil._clients.patches import Patches
 from tripcoil._clients.rejection import ClientRejection
 from tripcoil._clients.tables import FAILING
 from tripcoil._clients.tries import Tries
@@ -28,6 +37,7 @@ __all__ = ["BreakerMiddleware", "BulkheadFullError", "CircuitOpenError", "guard"
 _OUTAGES = (aiohttp.ClientConnectionError, ConnectionError, TimeoutError)
 # What a write to a lost connection raises. Any other error of an upload is its source's.
 _LOST = (aiohttp.ClientConnectionResetError, ConnectionError)
+_OF_A_REQUEST = ("_timer", "_traces")
 _RETRIED = (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError)
 
 
@@ -101,6 +111,7 @@ class BreakerMiddleware:
 
     def __init__(self, **options: Unpack[HttpOptions[aiohttp.ClientRequest]]) -> None:
         require_names(aiohttp, aiohttp.BaseConnector, "_available_connections")
+        require_names(aiohttp, aiohttp.StreamReader, "_timer")
         self._policy: HttpPolicy[aiohttp.ClientRequest] = HttpPolicy("http", **options)
 
     @property
@@ -112,7 +123,7 @@ class BreakerMiddleware:
         self, request: aiohttp.ClientRequest, handler: aiohttp.ClientHandlerType
     ) -> aiohttp.ClientResponse:
         session, url = request.session, request.url
-        require_names(aiohttp, request, "_timer", "_traces")
+        require_names(aiohttp, request, *_OF_A_REQUEST)
         earlier = [trace for trace in request._traces if isinstance(trace, _Request)]
         tries = earlier[0] if earlier else _Request(session)
         if (
@@ -130,7 +141,8 @@ class BreakerMiddleware:
             raise dropped from dropped.__cause__
         call.tries, call.timer = tries, request._timer
         try:
-            response = await handler(request)
+            with layers.Sending():
+                response = await handler(request)
         except BaseException as error:
             call.unanswered(error)
             tries.join(request)
@@ -179,6 +191,43 @@ def guard(
 
     vars(session)["_request"] = request
     return middleware.group
+
+
+class _AnySession:
+    """The innermost middleware of every request."""
+
+    def __init__(self, guarding: BreakerMiddleware) -> None:
+        self._guarding: BreakerMiddleware | None = guarding
+
+    async def __call__(self, request: aiohttp.ClientRequest, handler: Any) -> Any:
+        if self._guarding is None or layers.is_counted():
+            return await handler(request)
+        try:
+            require_names(aiohttp, request, *_OF_A_REQUEST)
+        except RuntimeError as error:
+            self._guarding = None
+            warn_unguarded("aiohttp", error)
+        return await (self._guarding(request, handler) if self._guarding else handler(request))
+
+
+def _request_any(
+    middleware: _AnySession, request: Any, session: Any, args: Any, kwargs: Any
+) -> Any:
+    listed = kwargs.get("middlewares")
+    if listed is None:
+        listed = getattr(session, "_middlewares", None)
+    return request(*args, **kwargs | {"middlewares": (*(listed or ()), middleware)})
+
+
+_PATCHES = Patches((aiohttp.ClientSession, "_request", _request_any))
+
+
+def _guard_all(**options: Any) -> Callable[[], None]:
+    """Guard every session that has no guard, and return the function that undoes it."""
+    # Without this name, a session's own middlewares would be lost.
+    if "_middlewares" not in aiohttp.ClientSession.ATTRS:
+        raise RuntimeError("its sessions have no _middlewares")
+    return _PATCHES.begin(_AnySession(BreakerMiddleware(**options)))
 
 
 def _has_breaker(middlewares: Any) -> bool:
@@ -232,7 +281,6 @@ class _Call(HttpCall):
     def watch(self, response: aiohttp.ClientResponse) -> None:
         """Have a body that is still arriving end the call."""
         assert response.connection is not None
-        require_names(aiohttp, response.content, "_timer")
         self._content = response.content
         self._content._timer = _Reads(self._content._timer, self)  # type: ignore[assignment]
         response.connection.add_callback(self._released)

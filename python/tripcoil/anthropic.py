@@ -48,6 +48,10 @@ class _Call(model_sdks.ModelCall):
     bulkhead_full = BulkheadFullError
 
 
+_GUARDS = model_sdks.Guards(_Call, SyncAPIClient, AsyncAPIClient)
+_guard_all = _GUARDS.all
+
+
 def guard(
     client: SyncAPIClient | AsyncAPIClient, /, **options: Unpack[HttpOptions[httpx2.Request]]
 ) -> tripcoil.Group:
@@ -65,4 +69,4 @@ def guard(
     """
     kinds = SyncAPIClient | AsyncAPIClient
     require("client", client, kinds, "an anthropic.Anthropic or an anthropic.AsyncAnthropic")
-    return model_sdks.guard(client, _Call, options)
+    return _GUARDS.one(client, options)

@@ -18,8 +18,10 @@ from botocore.response import StreamingBody
 from botocore.retries.standard import RetryHandler
 
 import tripcoil
-from tripcoil._clients.checks import mark_guarded, require, require_names
+from tripcoil._clients import layers
+from tripcoil._clients.checks import require, require_names
 from tripcoil._clients.error_names import THROTTLING, status_of_name
+from tripcoil._clients.everywhere import Everywhere
 from tripcoil._clients.http import HttpCall, HttpPolicy, is_answer, is_unwrapped_outage
 from tripcoil._clients.origins import address_of
 from tripcoil._clients.rejection import ClientRejection
@@ -27,6 +29,7 @@ from tripcoil._clients.tables import FAILING
 from tripcoil._clients.tries import Tries, current, within
 from tripcoil._clients.uploads import watched
 from tripcoil._clients.urllib3_body import BODY_ERRORS, Body
+from tripcoil._clients.wrapping import UNCHANGED
 
 if TYPE_CHECKING:
     from tripcoil._clients.http import HttpOptions
@@ -179,7 +182,7 @@ class _Events(eventstream.EventStream):
 class _Operation(Tries):
     """One operation of a guarded client."""
 
-    request: AWSRequest
+    request: AWSRequest | None = None
     call: _Call | None = None  # of the try that is under way
 
 
@@ -191,13 +194,16 @@ class _Hooks:
     """One client's handlers of botocore's events."""
 
     def __init__(self, policy: HttpPolicy[AWSRequest], errors: Any) -> None:
-        self._policy = policy
+        self.policy = policy
         self._errors = errors
 
     def operate(self, send: Callable[..., Any], model: Any, request: Mapping[str, Any]) -> Any:
         """Encloses the tries. No event tells of an interruption, such as gevent's timeout."""
+        if self.policy.is_undone:
+            with within(Tries()):
+                return send(model, request)
         operation = _Operation()
-        with within(operation):
+        with within(operation), layers.Sending():
             try:
                 return send(model, request)
             except _Rejected as rejected:
@@ -218,7 +224,7 @@ class _Hooks:
         if not isinstance(operation := current.get(), _Operation):  # it was guarded meanwhile
             return
         try:
-            call = _Call(self._policy, operation.request, address_of(request.url))
+            call = _Call(self.policy, operation.request or request, address_of(request.url))
         except Exception as error:  # a rejection, or a mistake in the user's key
             raise _Rejected(error) from None
         operation.call, operation.last_error, call.tries = call, None, operation
@@ -269,13 +275,20 @@ def guard(client: BaseClient, /, **options: Unpack[HttpOptions[AWSRequest]]) -> 
     require("client", client, BaseClient, "a boto3 client, such as a resource's meta.client")
     if hasattr(client, "__aenter__"):
         raise TypeError("client must be a boto3 client; aiobotocore's are not supported")
+    _everywhere.refuse_if_guarded("client", client)
+    return _attach(client, options).group
+
+
+def _attach(client: Any, options: Any) -> HttpPolicy[AWSRequest]:
     require_names(botocore, client, "_endpoint")
     endpoint: Any = client._endpoint
     require_names(botocore, endpoint, "make_request")
     require_names(botocore, StreamingChecksumBody, "_validate_checksum")
     service, events = client.meta.service_model, client.meta.events
     policy: HttpPolicy[AWSRequest] = HttpPolicy(service.service_name, endpoint.host, **options)
-    mark_guarded("client", client)
+    if earlier := vars(client).get("_tripcoil"):
+        earlier.policy = policy
+        return policy
     hooks = _Hooks(policy, client.exceptions)
     endpoint.make_request = functools.partial(hooks.operate, endpoint.make_request)
     events.register_last("request-created", hooks.signed)
@@ -283,4 +296,15 @@ def guard(client: BaseClient, /, **options: Unpack[HttpOptions[AWSRequest]]) -> 
     events.register("before-send", hooks.admit)
     # The first answer to this event stands, and botocore's own has the service in its name.
     events.register_first(f"needs-retry.{service.service_id.hyphenize()}", hooks.record)
-    return policy.group
+    client._tripcoil = hooks
+    return policy
+
+
+_everywhere = Everywhere(_attach, lambda each: getattr(vars(each).get("_tripcoil"), "policy", None))
+_ANY_CLIENT = _everywhere.at_first_use(_make_request=lambda *_, **__: UNCHANGED)
+
+
+def _guard_all(**options: Any) -> Callable[[], None]:
+    """Guard every client that has no guard, and return the function that undoes it."""
+    _ANY_CLIENT.patch(BaseClient)
+    return _everywhere.begin(options)

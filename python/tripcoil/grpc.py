@@ -4,18 +4,21 @@ from __future__ import annotations
 
 import contextvars
 import copy
+import functools
 import sys
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any, NoReturn, Unpack
+from typing import TYPE_CHECKING, Any, NoReturn, Unpack, cast
 
 import grpc
 
 import tripcoil
 from tripcoil._clients.checks import refuse_if_guarded, require, require_names
 from tripcoil._clients.grpc_rpc import Rpc, Watched
+from tripcoil._clients.grpc_stubs import KINDS, Interception, patches
 from tripcoil._clients.keys import shortened
 from tripcoil._clients.policy import Policy
 from tripcoil._clients.rejection import ClientRejection
+from tripcoil._clients.sharing import KEPT
 from tripcoil._clients.tables import FAILING, IGNORED
 from tripcoil._core import grpc_status
 
@@ -39,7 +42,6 @@ _STATUSES = {code: grpc_status(code.value[0]) for code in grpc.StatusCode}
 _OUTAGES = frozenset(code for code, status in _STATUSES.items() if status in FAILING)
 _THROTTLING = frozenset(code for code, status in _STATUSES.items() if status in IGNORED)
 _LONGEST_NAME = 128
-_KINDS = ("unary_unary", "unary_stream", "stream_unary", "stream_stream")
 # gRPC reports these faults of the caller's under the codes of an outage, or of an answer.
 _OWN_FAULTS = (
     "Exception serializing request!",
@@ -183,7 +185,7 @@ class _Policy(Policy[grpc.ClientCallDetails]):
 
 
 # The call that an interceptor is passing on: its group's name, its method and its request's id.
-_passing: contextvars.ContextVar[object] = contextvars.ContextVar("passing", default=None)
+_passing: contextvars.ContextVar[Any] = contextvars.ContextVar("passing", default=None)
 
 
 class _Interceptor:
@@ -336,7 +338,7 @@ def guard(
 
 
 def _guard_async(channel: Any, options: _Options) -> _Policy:
-    names = [f"_{kind}_interceptors" for kind in _KINDS]
+    names = [f"_{kind}_interceptors" for kind in KINDS]
     require_names(grpc, channel, "_channel", *names)
     require_names(grpc, channel._channel, "target")
     lists = [getattr(channel, name) for name in names]  # which its stubs share
@@ -357,8 +359,31 @@ def _guard_blocking(channel: Any, options: _Options) -> _Policy:
     # reference and the argument's. Stubs of an intercepted channel ask this one at each call.
     if sys.getrefcount(channel._call_state) > 2:
         raise ValueError("this channel has stubs, whose calls would not be guarded: guard it first")
-    interceptor = BreakerInterceptor.__new__(BreakerInterceptor)
-    interceptor._policy = _Policy.of_channel(channel._target, options)
+    interceptor = _blocking_interceptor(_Policy.of_channel(channel._target, options))
     guarded = grpc.intercept_channel(copy.copy(channel), interceptor)
-    vars(channel).update({kind: getattr(guarded, kind) for kind in _KINDS})
+    vars(channel).update({kind: getattr(guarded, kind) for kind in KINDS})
     return interceptor._policy
+
+
+def _blocking_interceptor(policy: _Policy) -> BreakerInterceptor:
+    interceptor = BreakerInterceptor.__new__(BreakerInterceptor)
+    interceptor._policy = policy
+    return interceptor
+
+
+def _guard_all(**options: Any) -> Callable[[], None]:
+    """Guard every channel that has no guard, and return the function that undoes it."""
+
+    @functools.lru_cache(KEPT)
+    def policy(target: bytes) -> _Policy:
+        return _Policy.of_channel(target.decode(), cast("_Options", options))
+
+    def blocking(target: bytes, method: str) -> _Interceptor | None:
+        outer = _passing.get()
+        return None if outer and outer[1] == method else _blocking_interceptor(policy(target))
+
+    def awaited(target: bytes, kind: str, others: list[Any]) -> _Interceptor | None:
+        has_guard = any(isinstance(each, _Interceptor) for each in others)
+        return None if has_guard else _Interceptors(policy(target))[KINDS.index(kind)]
+
+    return patches().begin(Interception(blocking, awaited))

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Unpack
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Unpack
 
 import httpx2
 from httpx2 import AsyncBaseTransport, BaseTransport, Request, Response
 
 import tripcoil
 from tripcoil._clients import httpx_transports as shared
+from tripcoil._clients.http import HttpPolicy
 from tripcoil._clients.rejection import ClientRejection
 
 if TYPE_CHECKING:
@@ -88,3 +90,11 @@ def guard(
         group: an existing Group, in place of `name` and the settings
     """
     return shared.guard(httpx2, client, (BreakerTransport, AsyncBreakerTransport), options)
+
+
+_PATCHES = shared.patches(_Call)
+
+
+def _guard_all(**options: Any) -> Callable[[], None]:
+    """Guard every client that has no guard, and return the function that undoes it."""
+    return _PATCHES.begin(HttpPolicy("http", **options))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Unpack
 
 import openai
+from openai._base_client import AsyncAPIClient, SyncAPIClient
 
 import tripcoil
 from tripcoil._clients import model_sdks
@@ -45,6 +46,10 @@ class _Call(model_sdks.ModelCall):
     bulkhead_full = BulkheadFullError
 
 
+_GUARDS = model_sdks.Guards(_Call, SyncAPIClient, AsyncAPIClient)
+_guard_all = _GUARDS.all
+
+
 def guard(
     client: openai.OpenAI | openai.AsyncOpenAI, /, **options: Unpack[HttpOptions[httpx2.Request]]
 ) -> tripcoil.Group:
@@ -62,4 +67,4 @@ def guard(
     """
     kinds = openai.OpenAI | openai.AsyncOpenAI
     require("client", client, kinds, "an openai.OpenAI or an openai.AsyncOpenAI")
-    return model_sdks.guard(client, _Call, options)
+    return _GUARDS.one(client, options)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import re
 from collections import OrderedDict
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
 import requests
@@ -12,9 +13,11 @@ import urllib3
 from requests.adapters import BaseAdapter, HTTPAdapter
 
 import tripcoil
+from tripcoil._clients import layers
 from tripcoil._clients.checks import refuse_if_guarded, require
 from tripcoil._clients.http import HttpCall, HttpPolicy, is_answer, is_unwrapped_outage
 from tripcoil._clients.origins import address_of
+from tripcoil._clients.patches import Patches
 from tripcoil._clients.rejection import ClientRejection
 from tripcoil._clients.tables import FAILING, IGNORED
 from tripcoil._clients.uploads import watched
@@ -78,6 +81,18 @@ class BulkheadFullError(_Rejection, tripcoil.BulkheadFullError):
     """A `tripcoil.BulkheadFullError` that is also a `requests.ConnectionError`."""
 
 
+def _send(
+    policy: HttpPolicy[Any], send: Any, /, request: Any, *args: Any, **kwargs: Any
+) -> requests.Response:
+    call = _Call(policy, request, address_of(request.url or ""))
+    request.body = watched(request.body, call)
+    with call, layers.Sending():
+        response: requests.Response = send(request, *args, **kwargs)
+    if call.responded(response.status_code, response.headers):
+        Body.watch(response.raw, call)
+    return response
+
+
 class BreakerAdapter(BaseAdapter):
     """Sends requests through `adapter`, by default a new HTTPAdapter, unless they are rejected.
 
@@ -117,14 +132,9 @@ class BreakerAdapter(BaseAdapter):
         self, request: requests.PreparedRequest, *args: Any, **kwargs: Any
     ) -> requests.Response:
         """For the session to call: send the request, or raise a rejection."""
-        call = _Call(self._policy, request, address_of(request.url or ""))
-        request.body = watched(request.body, call)
-        with call:
-            response: requests.Response = self._adapter.send(request, *args, **kwargs)
+        response = _send(self._policy, self._adapter.send, request, *args, **kwargs)
         # Digest authentication sends its second request through this attribute.
         response.connection = self  # type: ignore[assignment]
-        if call.responded(response.status_code, response.headers):
-            Body.watch(response.raw, call)
         return response
 
     def close(self) -> None:
@@ -176,3 +186,17 @@ class _Call(HttpCall):
     bulkhead_full = BulkheadFullError
     is_outage = staticmethod(is_outage)
     status_of = staticmethod(_status_retried)
+
+
+def _send_any(policy: Any, send: Any, adapter: Any, args: Any, kwargs: Any) -> Any:
+    if hasattr(getattr(adapter, "poolmanager", None), "_tripcoil"):  # the program's own guard
+        return send(*args, **kwargs)
+    return _send(policy, send, *args, **kwargs)
+
+
+_PATCHES = Patches((HTTPAdapter, "send", _send_any))
+
+
+def _guard_all(**options: Any) -> Callable[[], None]:
+    """Guard every session that has no guard, and return the function that undoes it."""
+    return _PATCHES.begin(HttpPolicy("http", **options))

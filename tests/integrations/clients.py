@@ -8,11 +8,13 @@ import aiohttp
 import httpx
 import httpx2
 import requests
+import urllib3
 
 import tripcoil.aiohttp
 import tripcoil.httpx
 import tripcoil.httpx2
 import tripcoil.requests
+import tripcoil.urllib3
 
 # Only requests that are meant to time out are given less.
 PATIENT = 30
@@ -42,6 +44,34 @@ class Requests:
 
     def close(self):
         self.session.close()
+
+
+class Urllib3:
+    module = tripcoil.urllib3
+    error = (urllib3.exceptions.HTTPError,)
+    connection_error = urllib3.exceptions.MaxRetryError
+
+    def __init__(self, proxy=None, authority=None, **options):
+        given = {"ca_certs": authority, "retries": urllib3.Retry(None, 0, 0, 30, 0, 0)}
+        given["retries"].respect_retry_after_header = False
+        self.session = (
+            urllib3.ProxyManager(proxy, **given) if proxy else urllib3.PoolManager(**given)
+        )
+        self.group = tripcoil.urllib3.guard(self.session, **options)
+
+    def get(self, url, timeout=PATIENT, method="GET", data=None, **arguments):
+        response = self.session.request(method, url, timeout=timeout, body=data, **arguments)
+        return SimpleNamespace(status=response.status, body=response.data)
+
+    def open(self, url):
+        response = self.session.request("GET", url, preload_content=False, timeout=PATIENT)
+        chunks = response.stream(5)
+        return SimpleNamespace(
+            read=lambda: next(chunks), rest=lambda: b"".join(chunks), close=response.close
+        )
+
+    def close(self):
+        self.session.clear()
 
 
 def trusting(authority):
@@ -180,7 +210,7 @@ class Aiohttp(Async):
         self.runner.close()
 
 
-ALL = [Requests, Httpx, AsyncHttpx, Httpx2, AsyncHttpx2, Aiohttp]
+ALL = [Requests, Urllib3, Httpx, AsyncHttpx, Httpx2, AsyncHttpx2, Aiohttp]
 ASYNC = [AsyncHttpx, AsyncHttpx2, Aiohttp]
 
 

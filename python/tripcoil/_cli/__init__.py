@@ -9,7 +9,7 @@ from tripcoil._cli import arguments
 from tripcoil._cli.errors import CommandError, Exit, complain, describe, is_closed_pipe
 
 # The extra that installs each optional module.
-_EXTRAS = {"rich": "top", "redis": "redis"}
+_EXTRAS = {"rich": "top", "redis": "redis", "wrapt": "run"}
 
 
 def main(argv: Sequence[str] | None = None) -> int:

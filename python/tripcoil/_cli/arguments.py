@@ -7,11 +7,13 @@ from collections.abc import Callable, Sequence
 
 from tripcoil import Breaker, __version__
 from tripcoil._cli import control, history, metrics, overrides, remove, status, sync, top, values
+from tripcoil._cli import run as launch
 from tripcoil._cli.text import masked
 from tripcoil._fleet import DEFAULT_NAMESPACE, URL_VARIABLE
 
 _EPILOG = """\
 examples:
+  tripcoil run --shadow -- gunicorn app:app
   tripcoil status /run/shop/breakers
   tripcoil trip /run/shop/breakers payments --seconds 120
   tripcoil reset --fleet payments
@@ -83,6 +85,8 @@ def _build() -> ArgumentParser:
         )
         command.set_defaults(run=run, parser=command)
         return command
+
+    launch.add_arguments(add("run", launch.run, "run a command with all its clients guarded"))
 
     command = add("status", status.run, "show every breaker, or one in full")
     _add_target(command, "[NAME] [--json]")

@@ -10,6 +10,7 @@ An integration is one public module, which has:
   derives from `stream.StreamedCall`, and for HTTP from `http.HttpCall`.
 - An entry point that checks its argument with `checks`, makes a `policy.Policy` from the options,
   installs hooks that make one `Call` for each call, and returns `policy.group`.
+- `_guard_all(**options)`, for `tripcoil.guard_all`, built on `patches` or on `everywhere`.
 
 Only the modules that are named after a library import one.
 """

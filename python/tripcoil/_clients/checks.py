@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from types import ModuleType, UnionType
 
+from tripcoil._events import logger
+
 _MARK = "_tripcoil_guarded"
 
 
@@ -21,6 +23,14 @@ def require_names(library: ModuleType, target: object, *names: str) -> None:
                 f"tripcoil cannot guard {library.__name__} {library.__version__}, "
                 f"in which {describe(target)} has no {name}"
             )
+
+
+def warn_unguarded(what: str, error: Exception) -> None:
+    """Log why an automatic guard was left out. Other errors' words may repeat a password."""
+    is_ours = isinstance(error, RuntimeError | ImportError | AttributeError)
+    logger().warning(
+        "tripcoil leaves %s unguarded: %s", what, error if is_ours else describe(error)
+    )
 
 
 def describe(value: object) -> str:

@@ -60,8 +60,6 @@ class DatabasePolicy(Policy[Any]):
 
     status_type = str
     status_pattern: ClassVar[str]
-    # For a guard that an `Everywhere` made.
-    is_automatic = is_undone = False
 
     def __init__(self, name: str, server: str | None, scope: object, /, **options: Any) -> None:
         self._scope = scope

@@ -2,14 +2,27 @@
 
 from __future__ import annotations
 
+import threading
 import weakref
 from collections.abc import Callable
 from typing import Any
 
-from tripcoil._clients.checks import refuse_if_guarded
-from tripcoil._clients.database_call import DatabasePolicy
+from tripcoil._clients import layers
+from tripcoil._clients.checks import refuse_if_guarded, warn_unguarded
+from tripcoil._clients.policy import Policy
 from tripcoil._clients.wrapping import UNCHANGED, Context, Hook, Hooks
-from tripcoil._events import logger
+from tripcoil._forks import register_at_fork
+
+# Several threads may come to a new client at once.
+_attaching = threading.RLock()
+
+
+def _renew_lock() -> None:
+    global _attaching
+    _attaching = threading.RLock()
+
+
+register_at_fork(after_in_child=_renew_lock)
 
 
 class Everywhere:
@@ -17,12 +30,12 @@ class Everywhere:
 
     def __init__(
         self,
-        attach: Callable[[Any, Any], DatabasePolicy],
-        policy_of: Callable[[Any], DatabasePolicy | None],
+        attach: Callable[[Any, Any], Policy[Any]],
+        policy_of: Callable[[Any], Policy[Any] | None],
     ) -> None:
         self._attach, self._policy_of = attach, policy_of
         self._options: dict[str, Any] | None = None
-        self._made: weakref.WeakSet[DatabasePolicy] = weakref.WeakSet()
+        self._made: weakref.WeakSet[Policy[Any]] = weakref.WeakSet()
         self._has_warned = False
 
     def begin(self, options: dict[str, Any]) -> Callable[[], None]:
@@ -43,18 +56,27 @@ class Everywhere:
     def reach(self, client: Any) -> bool:
         """Guard a client that is about to be used, if that is wanted, and say whether it was."""
         options = self._options
-        if options is None or ((policy := self._policy_of(client)) and not policy.is_undone):
+        if options is None or self._has_guard(client):
+            return False
+        # A fleet's agent must reach Redis whatever a breaker says.
+        if layers.is_called_from("tripcoil._fleet", *layers.skipped):
             return False
         try:
-            policy = self._attach(client, options)
+            with _attaching:
+                if not self._has_guard(client):
+                    policy = self._attach(client, options)
+                    policy.is_automatic = True
+                    self._made.add(policy)
         except Exception as error:  # the program did not ask for this, and must go on
             if not self._has_warned:
                 self._has_warned = True
-                logger().warning("a %s is left unguarded: %s", type(client).__name__, error)
+                warn_unguarded(f"a {type(client).__name__}", error)
             return False
-        policy.is_automatic = True
-        self._made.add(policy)
         return True
+
+    def _has_guard(self, client: Any) -> bool:
+        policy = self._policy_of(client)
+        return policy is not None and not policy.is_undone
 
     def at_first_use(self, **hooks: Hook) -> Hooks:
         """Hooks for a library's class. Each guards its client, and stands in for that one call."""

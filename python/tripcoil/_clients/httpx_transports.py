@@ -12,8 +12,10 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar, Unpack
 
+from tripcoil._clients import layers
 from tripcoil._clients.checks import refuse_if_guarded, require, require_names
 from tripcoil._clients.http import HttpCall, HttpPolicy, is_answer, is_unwrapped_outage
+from tripcoil._clients.patches import Patches
 from tripcoil._clients.policy import Request
 from tripcoil._clients.tables import FAILING
 from tripcoil._clients.uploads import watched
@@ -82,13 +84,31 @@ class HttpxCall(HttpCall):
     def is_outage(self, error: Exception) -> bool:
         return is_outage(self.library, error)
 
-    def sending(self, request: Any) -> None:
-        """The request goes to the inner transport next."""
+    def send(self, handle: Any, request: Any) -> Any:
+        """Make the call, with the inner transport's method."""
+        self._watch_upload(request)
+        try:
+            with layers.Sending():
+                return self.watch(handle(request))
+        except BaseException as error:
+            self._unanswered(request, error)
+            raise
+
+    async def send_async(self, handle: Any, request: Any) -> Any:
+        """The same, with an async transport's method."""
+        self._watch_upload(request)
+        try:
+            with layers.Sending():
+                return self.watch(await handle(request))
+        except BaseException as error:
+            self._unanswered(request, error)
+            raise
+
+    def _watch_upload(self, request: Any) -> None:
         if type(request.stream) is not self.library.ByteStream:
             request.stream = watched(request.stream, self)
 
-    def unanswered(self, request: Any, error: BaseException) -> None:
-        """The inner transport has raised."""
+    def _unanswered(self, request: Any, error: BaseException) -> None:
         if isinstance(error, self.library.RequestError):
             error.request = request  # as the client is about to
         self.raised(error)
@@ -167,13 +187,16 @@ class Transport(Generic[Request, Response, Inner]):
     # The names in the library of `Inner`, and of the transport to make if none is given.
     _base: ClassVar[str]
     _default: ClassVar[str]
+    is_automatic = False  # for one that `guard_all` made, which gives way to a program's own
 
     def __init__(
         self, transport: Inner | None = None, /, **options: Unpack[HttpOptions[Request]]
     ) -> None:
         library = self._call.library
         base = getattr(library, self._base)
-        require("transport", transport, base | None, f"an {library.__name__}.{self._base}")
+        require(
+            "transport", transport, base | Transport | None, f"an {library.__name__}.{self._base}"
+        )
         self._policy: HttpPolicy[Request] = HttpPolicy("http", **options)
         self._transport: Any = transport or getattr(library, self._default)()
 
@@ -194,17 +217,8 @@ class SyncTransport(Transport[Request, Response, Inner]):
 
     def handle_request(self, request: Request) -> Response:
         """For the client to call: send the request, or raise a rejection."""
-        response: Response
-        call = self._admit(request)
-        if call is None:
-            response = self._transport.handle_request(request)
-        else:
-            call.sending(request)
-            try:
-                response = call.watch(self._transport.handle_request(request))
-            except BaseException as error:
-                call.unanswered(request, error)
-                raise
+        call, handle = self._admit(request), self._transport.handle_request
+        response: Response = call.send(handle, request) if call else handle(request)
         return response
 
     def __enter__(self) -> Self:
@@ -226,17 +240,8 @@ class AsyncTransport(Transport[Request, Response, Inner]):
 
     async def handle_async_request(self, request: Request) -> Response:
         """For the client to call: send the request, or raise a rejection."""
-        response: Response
-        call = self._admit(request)
-        if call is None:
-            response = await self._transport.handle_async_request(request)
-        else:
-            call.sending(request)
-            try:
-                response = call.watch(await self._transport.handle_async_request(request))
-            except BaseException as error:
-                call.unanswered(request, error)
-                raise
+        call, handle = self._admit(request), self._transport.handle_async_request
+        response: Response = await (call.send_async(handle, request) if call else handle(request))
         return response
 
     async def __aenter__(self) -> Self:
@@ -251,9 +256,10 @@ class AsyncTransport(Transport[Request, Response, Inner]):
         await self._transport.aclose()
 
 
-def has_transport(client: Any, kind: type) -> bool:
-    """Whether a client sends through a `kind`. There is no public way to reach its transports."""
-    return any(isinstance(each, kind) for each in (client._transport, *client._mounts.values()))
+def guards_of(client: Any) -> list[Transport[Any, Any, Any]]:
+    """Our transports among a client's. There is no public way to reach them."""
+    transports = (client._transport, *client._mounts.values())
+    return [each for each in transports if isinstance(each, Transport)]
 
 
 def wrap_transports(client: Any, wrap: Callable[[Any], Transport[Any, Any, Any]]) -> Any:
@@ -273,7 +279,24 @@ def guard(
     expected = f"an {library.__name__}.Client or an {library.__name__}.AsyncClient"
     require("client", client, library.Client | library.AsyncClient, expected)
     require_names(library, client, "_transport", "_mounts")
-    refuse_if_guarded("client", has_transport(client, Transport))
+    refuse_if_guarded("client", any(not each.is_automatic for each in guards_of(client)))
     kind = transports[isinstance(client, library.AsyncClient)]
     group: Group = wrap_transports(client, lambda inner: kind(inner, **options)).group
     return group
+
+
+def patches(kind: type[HttpxCall]) -> Patches:
+    """What guards every client of the library of these calls, once it is given a policy."""
+
+    def send(policy: Any, handle: Any, transport: Any, args: Any, kwargs: Any) -> Any:
+        request = args[0] if args else kwargs["request"]
+        return kind(policy, request, address(request)).send(handle, request)
+
+    async def send_async(policy: Any, handle: Any, transport: Any, args: Any, kwargs: Any) -> Any:
+        request = args[0] if args else kwargs["request"]
+        return await kind(policy, request, address(request)).send_async(handle, request)
+
+    return Patches(
+        (kind.library.HTTPTransport, "handle_request", send),
+        (kind.library.AsyncHTTPTransport, "handle_async_request", send_async),
+    )

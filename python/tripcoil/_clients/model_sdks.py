@@ -9,13 +9,16 @@ from __future__ import annotations
 
 import re
 import sys
+from collections.abc import Callable
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from tripcoil import Breaker, Group, RejectedError, State
 from tripcoil._clients import httpx_transports as shared
+from tripcoil._clients import layers
 from tripcoil._clients.checks import refuse_if_guarded, require_names
 from tripcoil._clients.error_events import Decompressed, reader_for, status_of_error
+from tripcoil._clients.everywhere import Everywhere
 from tripcoil._clients.http import HttpPolicy, asked_delay, is_answer
 from tripcoil._clients.keys import shortened
 from tripcoil._clients.rejection import ClientRejection
@@ -184,21 +187,33 @@ def _as_sdk_error(sdk: ModuleType, error: Exception, request: Any) -> Exception:
 class _Transport(shared.SyncTransport[Any, Any, Any], shared.AsyncTransport[Any, Any, Any]):
     """Guards the requests of the guarded SDK clients among those that use it."""
 
+    is_automatic = True
+
     def __init__(self, transport: Any) -> None:
         self._transport = transport
 
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "_transport"), name)
+
     def _admit(self, request: Any) -> shared.HttpxCall | None:
         tries = current.get()
-        return tries.policy.kind(tries, request) if isinstance(tries, _Tries) else None
+        if not isinstance(tries, _Tries) or tries.policy.is_undone:
+            return None
+        if tries.policy.is_automatic and layers.is_counted():
+            return None
+        return tries.policy.kind(tries, request)
 
 
-def _install_transports(http_client: Any) -> None:
+def _install_transports(http_client: Any, is_automatic: bool) -> None:
     require_names(_library_of(http_client), http_client, "_transport", "_mounts")
-    if not shared.has_transport(http_client, _Transport):
-        refuse_if_guarded(
-            "client's http_client", shared.has_transport(http_client, shared.Transport)
-        )
+    guards = shared.guards_of(http_client)
+    if not guards:
         shared.wrap_transports(http_client, _Transport)
+    if not is_automatic:
+        has_own = any(not isinstance(each, _Transport) for each in guards)
+        refuse_if_guarded("client's http_client", has_own)
+        for each in shared.guards_of(http_client):
+            each.is_automatic = False
 
 
 def _preparing(client: Any, options: Any) -> Context:
@@ -228,17 +243,38 @@ _HOOKS = Hooks(
 
 
 def _install(client: Any, policy: _Policy) -> Any:
-    _install_transports(client._client)
-    client._tripcoil_policy, client._tripcoil_base = policy, type(client)
+    _install_transports(client._client, policy.is_automatic)
+    vars(client).setdefault("_tripcoil_base", type(client))
     hooked: Any = _HOOKS.subclass(type(client))
     hooked.copy = hooked.with_options = _copy
+    client._tripcoil_policy = policy
     return _HOOKS.install(client)
 
 
-def guard(client: Any, kind: type[ModelCall], options: HttpOptions[Any]) -> Group:
-    """Guard an SDK's client, and the copies made of it from now on, with calls of this kind."""
-    refuse_if_guarded("client", hasattr(client, "_tripcoil_policy"))
-    require_names(kind.sdk, client, "_client", *_HOOKS.by_name)
-    policy = _Policy(kind, str(client.base_url), **options)
-    _install(client, policy)
-    return policy.group
+class Guards:
+    """Guards an SDK's clients, and the copies made of them afterwards, with calls of one kind."""
+
+    def __init__(self, kind: type[ModelCall], *bases: type) -> None:
+        self._kind, self._bases = kind, bases
+        self._everywhere = Everywhere(
+            lambda client, options: self._attach(client, options, is_automatic=True),
+            lambda client: vars(client).get("_tripcoil_policy"),
+        )
+        self._any_client = self._everywhere.at_first_use(request=_HOOKS.by_name["request"])
+
+    def _attach(self, client: Any, options: Any, is_automatic: bool) -> _Policy:
+        require_names(self._kind.sdk, client, "_client", *_HOOKS.by_name)
+        policy = _Policy(self._kind, str(client.base_url), **options)
+        policy.is_automatic = is_automatic
+        _install(client, policy)
+        return policy
+
+    def one(self, client: Any, options: HttpOptions[Any]) -> Group:
+        """Guard a client, and return its breakers."""
+        self._everywhere.refuse_if_guarded("client", client)
+        return self._attach(client, options, is_automatic=False).group
+
+    def all(self, **options: Any) -> Callable[[], None]:
+        """Guard every client that has no guard, and return the function that undoes it."""
+        self._any_client.patch(*self._bases)
+        return self._everywhere.begin(options)

@@ -49,6 +49,8 @@ class Policy(Generic[Request]):
     address_group: ClassVar[type[Group]] = Group
     # Settings that the client's own outcomes replace, and the option to use instead of each.
     replaced: ClassVar[dict[str, str]] = {"errors": "ignore", "is_failure": "ignore_statuses"}
+    # For a guard that an `Everywhere` made.
+    is_automatic = is_undone = False
 
     def __init__(
         self,

@@ -17,7 +17,7 @@ FAILING, IGNORED, _ = failing_statuses(None, (), False)
 # By a library's package or module, ours that has `is_outage` and `_is_answer` for its errors.
 _TABLES = {
     **{name: name for name in ("aiohttp", "anthropic", "grpc", "httpx", "httpx2", "openai")},
-    **{name: name for name in ("redis", "requests", "sqlalchemy")},
+    **{name: name for name in ("redis", "requests", "sqlalchemy", "urllib3")},
     **dict.fromkeys(("boto3", "botocore", "s3transfer"), "botocore"),
     **dict.fromkeys(("asyncpg", "pg8000", "psycopg", "psycopg2"), "_clients.sql_errors"),
     **dict.fromkeys(("MySQLdb", "asyncmy", "mariadb", "mysql", "pymysql"), "_clients.sql_errors"),
@@ -30,6 +30,7 @@ _IN_NO_TABLE = {
     *("requests.JSONDecodeError", "grpc.FutureTimeoutError"),
     *("requests.RequestException", "aiohttp.ClientError", "grpc.RpcError", "redis.RedisError"),
     *("httpx.HTTPError", "httpx.RequestError", "httpx2.HTTPError", "httpx2.RequestError"),
+    "urllib3.HTTPError",
 }
 
 # Each class of response, and the attribute that has its status.
@@ -38,6 +39,7 @@ _RESPONSES = {
     "httpx.Response": "status_code",
     "httpx2.Response": "status_code",
     "requests.Response": "status_code",
+    "urllib3.BaseHTTPResponse": "status",
 }
 
 

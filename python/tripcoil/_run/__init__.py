@@ -1,0 +1,1 @@
+"""Guarding a whole process: `guard_all`, and what `tripcoil run` starts it with."""
