@@ -18,7 +18,7 @@ oldest_of = $(shell $(PYTHON) -c 'import tomllib; \
 	extras = tomllib.load(open("pyproject.toml", "rb"))["project"]["optional-dependencies"]; \
 	print(*(repr(each.replace(">=", "==")) for each in extras["$1"]))')
 
-.PHONY: test-oldest-clients bench-clients
+.PHONY: test-oldest-clients bench-clients bench-start-up
 .PRECIOUS: build/oldest/%/.ready
 
 # Each goes in a folder of its own, which is put before the newest versions on the path.
@@ -36,3 +36,6 @@ test-oldest-client-%: build/oldest/%/.ready build-python
 
 bench-clients: build-python
 	$(VENV)/bin/python bench/clients.py $(ONLY)
+
+bench-start-up: build-python
+	$(VENV)/bin/python bench/start_up.py

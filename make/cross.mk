@@ -7,7 +7,7 @@ ROCK_PATHS := \
 	LUA_PATH="$(CURDIR)/build/rocks/share/lua/5.1/?.lua;;" \
 	LUA_CPATH="$(CURDIR)/build/rocks/lib/lua/5.1/?.so;;"
 
-CROSS_SUITES := integrations fleet sharing cli cross
+CROSS_SUITES := integrations run fleet sharing cli cross
 
 .PHONY: demo test-cross
 

@@ -20,7 +20,7 @@ import trustme
 import tripcoil.httpx
 import tripcoil.httpx2
 
-from .clients import BARE_TLS, FAILURE, IGNORED, SUCCESS, counts
+from .clients import ALL, BARE_TLS, FAILURE, IGNORED, SUCCESS, Urllib3, counts
 from .server import Handler
 
 BAD_RECORD = b"\x17\x03\x03\x00\x20" + bytes(32)
@@ -68,6 +68,7 @@ def test_a_tls_error_is_a_failure(connect, secure, authority, fault):
     assert client.module.is_outage(caught.value)
 
 
+@pytest.mark.parametrize("kind", [kind for kind in ALL if kind is not Urllib3])
 @pytest.mark.parametrize(("status", "expected"), [(404, False), (429, False), (503, True)])
 def test_is_outage_judges_raise_for_status(connect, server, status, expected):
     client = connect()

@@ -17,7 +17,7 @@ OLDEST = {
     "httpx": "0.26",
     "httpx2": "2",
     "openai": "3",
-    "psycopg": "3.2",
+    "psycopg": "3.2.3",
     "redis": "8.2",
     "requests": "2.30",
     "sqlalchemy": "2.0.43",

@@ -1,0 +1,30 @@
+"""A service that has never heard of circuit breakers, and sets no timeout."""
+
+import os
+
+import flask
+import psycopg
+import redis
+import requests
+
+app = flask.Flask("shop")
+cache = redis.Redis.from_url(os.environ["SHOP_REDIS"])
+
+
+@app.get("/price")
+def price():
+    try:
+        return requests.get(os.environ["SHOP_API"]).text
+    except requests.ConnectionError:
+        return "no prices just now", 502
+
+
+@app.get("/orders")
+def orders():
+    with psycopg.connect(os.environ["SHOP_DATABASE"]) as connection:
+        return connection.execute("SELECT 'none'").fetchone()[0]
+
+
+@app.get("/visits")
+def visits():
+    return str(cache.incr("visits"))

@@ -1,0 +1,100 @@
+"""An unchanged service with several workers outlives a hang of the API that it calls."""
+
+import collections
+import contextlib
+import http.client
+import os
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+
+import pytest
+
+from ..integrations.conftest import postgresql  # noqa: F401
+from ..integrations.databases import Redis, wait_for
+
+WORKERS = 4
+CALLERS = 12  # more than the service has threads
+
+
+@pytest.fixture(scope="module")
+def cache():
+    server = Redis()
+    yield server
+    server.close()
+
+
+@pytest.fixture(params=["sync", "gthread --threads 2", "gevent --worker-connections 2 --preload"])
+def get(request, launcher, server, cache, postgresql):  # noqa: F811
+    """Starts the service. Gives the status of one of its paths, or None if there is no answer."""
+    settings = {
+        "SHOP_API": f"{server.url}/hang",
+        "SHOP_DATABASE": postgresql.url("").replace("+", ""),
+        "SHOP_REDIS": f"redis://{cache.address}",
+        "HOME": os.getcwd(),
+    }
+    server.resume.set()
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        command = [*launcher, "--store", "store", "--", sys.executable, "-m", "gunicorn"]
+        command += ["--bind", f"fd://{listener.fileno()}", "--pythonpath", Path(__file__).parent]
+        command += f"--workers {WORKERS} --timeout 8 -k {request.param} shop:app".split()
+        how = {"env": os.environ | settings, "pass_fds": [listener.fileno()]}
+        service = subprocess.Popen(command, **how)
+        port = listener.getsockname()[1]
+
+    def get(path):
+        with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port, 60)) as connection:
+            with contextlib.suppress(OSError):
+                connection.request("GET", path)
+                return connection.getresponse().status
+            return None
+
+    yield get
+    server.resume.set()
+    service.send_signal(signal.SIGTERM)
+    assert service.wait(60) == 0
+
+
+@contextlib.contextmanager
+def asking_for_prices(get, server):
+    """Callers who each ask again soon after an answer. Gives the count of each status."""
+    statuses, stop = collections.Counter(), threading.Event()
+
+    def ask():
+        while not stop.wait(0.2):
+            statuses[get("/price")] += 1
+
+    callers = [threading.Thread(target=ask) for _ in range(CALLERS)]
+    for caller in callers:
+        caller.start()
+        time.sleep(0.2 / CALLERS)
+    try:
+        yield statuses
+    finally:
+        stop.set()
+        server.resume.set()
+        for caller in callers:
+            caller.join()
+
+
+def test_the_other_endpoints_keep_answering_and_the_api_comes_back(get, server, counted):
+    with asking_for_prices(get, server) as statuses:
+        wait_for(lambda: statuses[200] >= 300)
+        assert statuses.keys() == {200}
+
+        server.resume.clear()
+        wait_for(lambda: statuses[502])
+        sent, refused = len(server.requests), statuses[502]
+        while statuses[502] < refused + 200:
+            assert (get("/orders"), get("/visits")) == (200, 200)
+        assert len(server.requests) - sent <= WORKERS
+
+        server.resume.set()
+        wait_for(lambda: all(get("/price") == 200 for _ in range(20)))
+    counts = {name.partition("[")[0]: each for name, each in counted().items()}
+    assert counts.keys() == {"http", "sql", "redis"}
+    assert counts["sql"] == counts["redis"]
