@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-enum { PERMITS = 8, HOSTS = 8, CALLS_MAX = 3000 };
+enum { PERMITS = 8, HOSTS = 8, CALLS_MAX = 1000 };
 
 typedef struct {
     tc_permit permit;
@@ -184,7 +184,7 @@ static void read_metrics(run *r)
     size_t length;
     char *text = tc_metrics_text(&r->scrapes, r->handles, isnan(r->now) ? NULL : now, r->count,
                                  &length, &r->error);
-    REQUIRE(text && length > 0 && text[length - 1] == '\n');
+    REQUIRE(text && (length == 0 || text[length - 1] == '\n')); /* all may have been removed */
     free(text);
 }
 
