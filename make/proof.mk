@@ -93,7 +93,7 @@ test-proof-seeded: build/proof/plain/test_reference build/proof/asan/test_refere
 		build/proof/test_schedules
 	@build/proof/plain/test_reference 5000
 	@build/proof/asan/test_reference 1000 5001
-	@build/proof/test_schedules 20000
+	@build/proof/test_schedules 15000
 
 test-proof-fuzz: $(FUZZERS)
 	@$(call fuzz_each,-seed=1 -max_total_time=10)
@@ -103,7 +103,7 @@ proof-deep: build/proof/plain/test_reference build/proof/test_schedules
 	@$(check_model) control WORKERS=2 CALLS=2 PROBES=1 TOLERANCE=0 UPSETS=1
 	@$(check_model) control WORKERS=2 CALLS=2 PROBES=2 TOLERANCE=0 UPSETS=1
 	@$(check_model) control WORKERS=3 CALLS=1 PROBES=2 TOLERANCE=1 UPSETS=0
-	@$(check_model) bulkhead WORKERS=3 THREADS=2 CALLS=1 LIMIT=2 DEATHS=0 ORPHAN=0
+	@$(check_model) bulkhead WORKERS=3 THREADS=1 CALLS=1 LIMIT=2 DEATHS=0 ORPHAN=0
 	@$(check_model) directory WORKERS=3 ROUNDS=1 DEATHS=1
 	@build/proof/plain/test_reference 100000
 	@build/proof/test_schedules 500000

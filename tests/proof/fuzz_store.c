@@ -81,7 +81,7 @@ static void make_samples(void)
     tc_error error;
     tc_store *store = scratch_store(CAPACITY);
     tc_breaker *handles[COUNT_OF(sample_settings)];
-    for (size_t i = 0; i < COUNT_OF(handles); i++) {
+    for (size_t i = 0; i < COUNT_OF(sample_settings); i++) {
         tc_permit permit;
         tc_settings settings = settings_from(TC_FOR_BREAKER, sample_settings[i]);
         handles[i] = tc_breaker_new(names[i], strlen(names[i]), &settings, store, &error);
@@ -102,7 +102,7 @@ static void make_samples(void)
     read_sample(&samples[0], "build/proof/version-1.store");
     read_sample(&samples[1], "build/proof/version-2.store");
     read_sample(&samples[2], scratch_path());
-    for (size_t i = 0; i < COUNT_OF(handles); i++)
+    for (size_t i = 0; i < COUNT_OF(sample_settings); i++)
         tc_breaker_release(handles[i]);
     tc_pool_free(pool);
     tc_store_release(store);
