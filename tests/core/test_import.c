@@ -45,9 +45,11 @@ static old_slot *slot_named(const char *name)
     return slot;
 }
 
-/* Without their stamps, the breakers keep what a reboot would clear. */
+/* Begins a test afresh. Without their stamps, the breakers keep what a reboot would clear. */
 static void unpack(int format)
 {
+    assert_int_equal(tear_down(NULL), 0);
+    assert_int_equal(set_up(NULL), 0);
     unpack_old_store(format);
     image_size = read_store(image);
     for (int i = 0; i < CAPACITY; i++)
@@ -234,6 +236,24 @@ TEST(damage_to_any_one_word_costs_at_most_one_name)
     fclose(file);
 }
 
+TEST(a_command_leaves_the_file_to_old_workers_and_a_worker_does_not_wait_for_them)
+{
+    tc_file file;
+    tc_os_life_lock old_worker;
+    unpack(2);
+    assert_true(tc_os_open(&file, path_of("store"), true));
+    assert_true(tc_os_life_lock_take(&old_worker, &file, 1 << 30));
+    assert_null(tc_store_open(path_of("store"), TC_STORE_ATTACH, NULL, NULL, &error));
+    assert_message("in use by workers of an earlier release");
+    assert_untouched();
+    void *kept = tc_os_map(&file, image_size, false);
+    assert_whole(open_store("store", TC_STORE_CREATE, ""), 2);
+    assert_memory_equal(kept, image, image_size);
+    tc_os_unmap(kept, image_size);
+    tc_os_life_lock_drop(&old_worker);
+    tc_os_close(&file);
+}
+
 static int steps_to_stop, steps_to_failure;
 
 #define STEP(type, name, parameters, arguments)                                                    \
@@ -246,7 +266,17 @@ static int steps_to_stop, steps_to_failure;
         return steps_to_failure && --steps_to_failure == 0 ? -1 : __real_##name arguments;         \
     }
 
-#ifndef _WIN32
+#ifdef _WIN32
+TEST(a_worker_finishes_an_import_that_was_killed_after_it_moved_the_old_file_away)
+{
+    char next[600];
+    unpack(2);
+    tc_store_release(tc_store_open(path_of("store"), TC_STORE_CREATE, NULL, NULL, &error));
+    snprintf(next, sizeof next, "%s", path_of("store.tripcoil-next"));
+    assert_int_equal(rename(path_of("store"), next), 0);
+    assert_whole(open_store("store", TC_STORE_CREATE, ""), 2);
+}
+#else
 /* clang-format off */
 STEP(ssize_t, write, (int a, const void *b, size_t c), (a, b, c))
 STEP(int, fsync, (int a), (a))
@@ -313,24 +343,6 @@ TEST(sixteen_that_wait_for_an_import_that_is_killed_all_share_one_whole_store)
         assert_near(stat_of(watcher_of(store, "mail"), TC_STAT_FAILURES), 16);
         assert_whole(store, 2);
     }
-}
-
-TEST(a_command_leaves_the_file_to_old_workers_and_a_worker_does_not_wait_for_them)
-{
-    tc_file file;
-    tc_os_life_lock old_worker;
-    unpack(2);
-    assert_true(tc_os_open(&file, path_of("store"), true));
-    assert_true(tc_os_life_lock_take(&old_worker, &file, 1 << 30));
-    assert_null(tc_store_open(path_of("store"), TC_STORE_ATTACH, NULL, NULL, &error));
-    assert_message("in use by workers of an earlier release");
-    assert_untouched();
-    assert_whole(open_store("store", TC_STORE_CREATE, ""), 2);
-    void *kept = tc_os_map(&file, image_size, false);
-    assert_memory_equal(kept, image, image_size);
-    tc_os_unmap(kept, image_size);
-    tc_os_life_lock_drop(&old_worker);
-    tc_os_close(&file);
 }
 
 TEST(the_new_file_has_the_owner_the_group_and_the_mode_of_the_old)

@@ -145,9 +145,10 @@ TEST(a_breaker_that_joins_late_stays_open_unless_the_others_have_a_state_of_thei
         {TC_OPEN, TC_CLOSED, TC_OPEN},         {TC_FORCED_OPEN, TC_OPEN, TC_FORCED_OPEN},
         {TC_DISABLED, TC_CLOSED, TC_DISABLED}, {TC_OPEN, TC_DISABLED, TC_DISABLED},
         {TC_CLOSED, TC_OPEN, TC_OPEN},         {TC_DISABLED, TC_FORCED_OPEN, TC_FORCED_OPEN}};
-    now = TC_NOW;
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
-        remove(path_of("store"));
+        assert_int_equal(tear_down(NULL), 0);
+        assert_int_equal(set_up(NULL), 0);
+        now = TC_NOW;
         overfill("");
         make_room();
         breaker->next_join = INT64_MAX;

@@ -104,26 +104,6 @@ static bool fill(const tc_file *file, const tc_new_file *contents)
     return FlushFileBuffers(handle_of(file)) || tc_win32_fail();
 }
 
-/* Only a rename with POSIX's meaning can replace a file that is open. */
-static bool rename_over(const tc_file *file, const wchar_t *path)
-{
-    enum { RENAME_INFO_EX = 22, REPLACE_IF_EXISTS = 1, POSIX_SEMANTICS = 2 };
-    size_t bytes = wcslen(path) * sizeof *path;
-    FILE_RENAME_INFO *rename = calloc(1, sizeof *rename + bytes);
-    errno = ENOMEM;
-    if (!rename)
-        return false;
-    memcpy(rename, &(DWORD){REPLACE_IF_EXISTS | POSIX_SEMANTICS}, sizeof(DWORD));
-    rename->FileNameLength = (DWORD)bytes;
-    memcpy(rename->FileName, path, bytes);
-    bool done =
-        SetFileInformationByHandle(handle_of(file), (FILE_INFO_BY_HANDLE_CLASS)RENAME_INFO_EX,
-                                   rename, (DWORD)(sizeof *rename + bytes)) ||
-        tc_win32_fail();
-    free(rename);
-    return done;
-}
-
 /* Of those who race, one rename succeeds. A virus scanner may have opened the draft meanwhile. */
 static bool rename_if_absent(const wchar_t *draft, const wchar_t *path)
 {
@@ -136,30 +116,60 @@ static bool rename_if_absent(const wchar_t *draft, const wchar_t *path)
     return true;
 }
 
-/* Builds the file under another name, and renames it only when it is whole. */
-static bool build(const wchar_t *path, wchar_t *draft, const tc_new_file *contents, bool replaces)
+/* Changes the path's last part to a name that no file has. */
+static bool name_a_draft(wchar_t *path)
 {
     uint64_t random;
-    tc_file file;
     if (!tc_os_random(&random))
         return false;
-    swprintf(wcsrchr(draft, '\\') + 1, DRAFT_NAME, L".tripcoil-%016llx",
-             (unsigned long long)random);
-    if (!open_wide(&file, draft, GENERIC_WRITE | DELETE, CREATE_NEW, FILE_ATTRIBUTE_NORMAL))
+    swprintf(wcsrchr(path, '\\') + 1, DRAFT_NAME, L".tripcoil-%016llx", (unsigned long long)random);
+    return true;
+}
+
+/* Builds the file under another name, and renames it only when it is whole. */
+static bool build(const wchar_t *path, wchar_t *draft, const tc_new_file *contents)
+{
+    tc_file file;
+    if (!name_a_draft(draft) ||
+        !open_wide(&file, draft, GENERIC_WRITE, CREATE_NEW, FILE_ATTRIBUTE_NORMAL))
         return false;
-    bool done = fill(&file, contents) && (!replaces || rename_over(&file, path));
+    bool filled = fill(&file, contents);
     tc_os_close(&file);
-    if (done && (replaces || rename_if_absent(draft, path)))
+    if (filled && rename_if_absent(draft, path))
         return true;
     DeleteFileW(draft);
-    return done && errno == EEXIST;
+    return filled && errno == EEXIST;
+}
+
+/* Not every file system can rename over a file that is open. So the new one waits, whole, under the
+ * name `next` while the old one is moved away, and whoever then finds no file puts it in place. */
+static bool replace(const wchar_t *path, const wchar_t *next, wchar_t *draft,
+                    const tc_new_file *contents)
+{
+    DeleteFileW(next);
+    if (!build(next, draft, contents))
+        return false;
+    if (!name_a_draft(draft) || !rename_if_absent(path, draft)) {
+        DeleteFileW(next);
+        return false;
+    }
+    if (!rename_if_absent(next, path) && errno != ENOENT)
+        return false;
+    DeleteFileW(draft);
+    return true;
 }
 
 static bool put_at(const char *path, const tc_new_file *contents, bool replaces)
 {
-    wide_path *wide = widen(path), *draft = wide ? widen(path) : NULL;
-    bool made = draft && build(wide->name, draft->name, contents, replaces);
+    wide_path *wide = widen(path), *next = wide ? widen(path) : NULL;
+    wide_path *draft = next ? widen(path) : NULL;
+    if (draft)
+        swprintf(wcschr(next->name, 0), DRAFT_NAME, L".tripcoil-next");
+    bool made = draft && (replaces ? replace(wide->name, next->name, draft->name, contents)
+                                   : rename_if_absent(next->name, wide->name) ||
+                                         build(wide->name, draft->name, contents));
     free(draft);
+    free(next);
     free(wide);
     return made;
 }
