@@ -233,7 +233,9 @@ static tc_counts sum_ring(const tc_circuit *circuit, uint64_t origin)
     uint64_t end = tc_window_position(circuit->shared), calls = (end - origin) & TC_POSITION_MASK;
     uint64_t most = tc_window_calls(&circuit->settings);
     tc_counts counts = {calls < most ? calls : most, 0, 0};
-    for (uint64_t left = counts.calls; left > 0;) {
+    /* So that a look at a large, healthy store does not bring every ring into memory. */
+    bool marked = atomic_load(&circuit->shared->bad) != 0;
+    for (uint64_t left = marked ? counts.calls : 0; left > 0;) {
         uint64_t position = end - left, skip = position % TC_BLOCK;
         uint64_t stop = left + skip < TC_BLOCK ? left + skip : TC_BLOCK;
         uint64_t cell = atomic_load(ring_cell(circuit, position / TC_BLOCK));

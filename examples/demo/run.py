@@ -1,4 +1,4 @@
-"""Plays the same trouble to three clients: with no breaker, a classic one and an adaptive one."""
+"""Plays the same trouble to three clients: with no breaker, a classic one and one with no settings."""
 
 import asyncio
 import logging
@@ -48,7 +48,7 @@ async def play(clients: dict[str, Client]) -> dict[str, Counter[str]]:
     loop = asyncio.get_running_loop()
     start, second = loop.time(), 0
     totals = {name: Counter[str]() for name in clients}
-    _, classic, adaptive = clients.values()
+    _, classic, default = clients.values()
 
     async with asyncio.TaskGroup() as tasks:
         slots = [
@@ -58,7 +58,7 @@ async def play(clients: dict[str, Client]) -> dict[str, Counter[str]]:
         ]
         for phase in PHASES:
             print(f"\n{phase.title}")
-            print(ROW.format("", "no breaker", "classic   ", "", "adaptive", "").rstrip())
+            print(ROW.format("", "no breaker", "classic   ", "", "no settings", "").rstrip())
             for client in clients.values():
                 client.dependency.phase = phase
             for _ in range(phase.seconds):
@@ -68,7 +68,7 @@ async def play(clients: dict[str, Client]) -> dict[str, Counter[str]]:
                     await asyncio.sleep(start + second + sent / CALLS_A_SECOND - loop.time())
                 second += 1
                 bars = [bar(client.outcomes) for client in clients.values()]
-                row = f"{second} s", bars[0], bars[1], doing(classic), bars[2], doing(adaptive)
+                row = f"{second} s", bars[0], bars[1], doing(classic), bars[2], doing(default)
                 print(ROW.format(*row), flush=True)
                 for name, client in clients.items():
                     totals[name] += client.outcomes
@@ -82,12 +82,12 @@ async def compare(store: Path) -> None:
     clients = {
         "no breaker": Client(None),
         "classic": Client(Breaker("classic", failure_threshold=5, cooldown=5, store=store)),
-        "adaptive": Client(Breaker("adaptive", adaptive=True, store=store)),
+        "no settings": Client(Breaker("default", store=store)),
     }
     print(f"Three clients each make {CALLS_A_SECOND} calls a second, with a {TIMEOUT} s timeout,")
     print("to a simulated dependency. A breaker rejects calls while it is open.\n")
-    print("  classic    Breaker(failure_threshold=5, cooldown=5)")
-    print("  adaptive   Breaker(adaptive=True)\n")
+    print("  classic      Breaker(failure_threshold=5, cooldown=5)")
+    print("  no settings  Breaker()\n")
     print("A bar is one second's calls:  " + "  ".join(f"{marks(o)} {o}" for o in MARKS))
 
     totals = await play(clients)

@@ -1,9 +1,9 @@
--- Makes a call through the adaptive breaker that Python left in the given store.
+-- Makes a call through the breaker with no settings that Python left in the given store.
 
 local tripcoil = require "tripcoil"
 
-local breaker = assert(tripcoil.store(arg[1]):get("adaptive"))
+local breaker = assert(tripcoil.store(arg[1]):get("default"))
 assert(breaker:call(os.time))
 
 local interpreter = rawget(_G, "jit") and "LuaJIT" or _VERSION
-print(("  %-8s made good call number %d through the adaptive one"):format(interpreter, breaker:stats().successes))
+print(("  %-8s made good call number %d through the one with no settings"):format(interpreter, breaker:stats().successes))

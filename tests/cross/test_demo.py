@@ -79,7 +79,7 @@ def test_only_the_adaptive_breaker_keeps_serving_in_the_brown_out(output):
 
 def test_lua_goes_on_with_the_same_breaker(output, demo, store, capfd):
     demo["show_from_lua"](store)
-    good = int(re.search(r"^adaptive +(\d+)", output, re.MULTILINE)[1])
+    good = int(re.search(r"^no settings +(\d+)", output, re.MULTILINE)[1])
     first, second = map(int, re.findall(r"good call number (\d+)", capfd.readouterr().out))
     assert good < first == second - 1
 
