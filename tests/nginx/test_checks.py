@@ -159,3 +159,11 @@ def test_wrong_options_are_refused_with_their_cause(run_conf):
     gateway = run_conf(configuration(init, http=http, workers=1))
     wait_for(lambda: "all tried" in gateway.log())
     assert [cause for cause in causes.values() if cause not in gateway.log()] == []
+
+
+def test_a_pool_with_no_settings_follows_its_checks(checked, hosts):
+    gateway = checked(settings="")
+    hosts[0].status = 503
+    gateway.expect("host(1)", state="open", reason="check_failed")
+    hosts[0].status = 200
+    gateway.expect("host(1)", state="closed")

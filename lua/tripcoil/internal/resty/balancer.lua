@@ -16,7 +16,9 @@ local NGX_BUSY = -3
 
 --- nginx adds a try when a kept connection turns out to be closed. OpenResty takes that try away from
 --- a Lua balancer since 1.29.2, so there a spare one must be asked for in advance.
-local NEEDS_SPARE = ngx.config.nginx_version >= 1029002
+local BUNDLES_UPSTREAM = package.preload["ngx.upstream"] ~= nil
+local IS_OPENRESTY = BUNDLES_UPSTREAM or ngx.config.nginx_configure():find("/ngx_lua-", 1, true) ~= nil
+local NEEDS_SPARE = IS_OPENRESTY and ngx.config.nginx_version >= 1029002
 
 --- A try is known by the length of $upstream_status as it starts, which only grows.
 local FIRST_TRY = #"-"
@@ -40,7 +42,7 @@ local only_servers = {}
 ---@param call tripcoil.ProxiedCall
 ---@return string|false|nil
 local function only_server(call)
-    local upstream = package.preload["ngx.upstream"] and require("ngx.upstream")
+    local upstream = BUNDLES_UPSTREAM and require("ngx.upstream")
     local name = upstream and (var.proxy_host or select(2, pcall(upstream.current_upstream_name)))
     if not name then
         return nil
@@ -138,8 +140,8 @@ local function retry(current, call, before)
     local was_closed = (call.may_be_kept or call.is_last) and exchange.was_dropped(before)
     if call.is_last and not was_closed then
         if call.repeated or not exchange.was_answered(before) then
-            -- Only a 502 from here lets nginx serve a stale page.
-            local timed_out = NEEDS_SPARE and before.status == 504 and var.upstream_cache_status ~= "EXPIRED"
+            -- Only OpenResty takes a status from here, and it then serves no stale page.
+            local timed_out = IS_OPENRESTY and before.status == 504 and var.upstream_cache_status ~= "EXPIRED"
             return refuse(current, call, timed_out and 504 or nil)
         end
         call.repeated = true
