@@ -27,6 +27,7 @@ local wrap = require("tripcoil.internal.wrap")
 ---@field package _config tripcoil.Config
 ---@field package _clock function|false
 ---@field package _kept integer at most so many idle connections of this worker's `proxy_pass` lead to it
+---@field package _asked_twice boolean whether a spare try has repeated a request, since its last success
 ---@field package _key string? in a group or a pool
 ---@field package _listeners tripcoil.Listeners
 ---@field package _inherited tripcoil.Listeners its group's or its pool's
@@ -91,6 +92,7 @@ function breaker.adopt(name, handle, config, inherited)
         _config = config,
         _clock = config.clock,
         _kept = 0,
+        _asked_twice = false,
         _listeners = {},
         _inherited = inherited or NO_LISTENERS,
     }, Breaker)

@@ -72,7 +72,7 @@ end
 ---@param after_answer boolean? nginx has discarded an answer, so with a spare it might discard the last
 local function send(call, after_answer)
     call:begin_try()
-    local spare = NEEDS_SPARE and call.may_be_kept and not after_answer
+    local spare = NEEDS_SPARE and call.may_be_kept and not (after_answer or call.permit._breaker._asked_twice)
     local host = call.permit.host
     if host then
         if call.tried then
@@ -139,12 +139,12 @@ local function retry(current, call, before)
     notice_other_peer(call)
     local was_closed = (call.may_be_kept or call.is_last) and exchange.was_dropped(before)
     if call.is_last and not was_closed then
-        if call.repeated or not exchange.was_answered(before) then
+        if call.repeated or not call.permit or not exchange.was_answered(before) then
             -- Only OpenResty takes a status from here, and it then serves no stale page.
             local timed_out = IS_OPENRESTY and before.status == 504 and var.upstream_cache_status ~= "EXPIRED"
             return refuse(current, call, timed_out and 504 or nil)
         end
-        call.repeated = true
+        call.repeated, call.permit._breaker._asked_twice = true, true
     elseif call.tried and not was_closed then
         call:settle("balancer")
     end

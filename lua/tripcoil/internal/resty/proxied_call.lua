@@ -79,7 +79,7 @@ end
 ---@param delay number?
 function ProxiedCall:finish_answered(outcome, cause, delay)
     local server = self.permit._breaker
-    server._kept = server._kept + 1
+    server._kept, server._asked_twice = server._kept + 1, server._asked_twice and outcome ~= SUCCESS
     self:finish(outcome, cause, delay)
 end
 
