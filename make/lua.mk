@@ -39,7 +39,7 @@ build/nginx-%/nginx: make/unpack-nginx | system-packages
 	@echo "Unpacking the nginx of Debian $* into $(@D)"
 	@sh make/unpack-nginx $* $(CURDIR)/$(@D)
 
-.PHONY: build-lua test-lua test-nginx lint-lua sanitize-lua
+.PHONY: build-lua test-lua test-nginx bench-nginx lint-lua sanitize-lua
 
 build-lua: build/rocks/.ready
 
@@ -50,6 +50,10 @@ test-lua: build/rocks/.ready
 test-nginx: build/rocks/.ready build/nginx-trixie/nginx $(VENV)/.ready
 	$(VENV)/bin/pytest tests/nginx
 	TRIPCOIL_NGINX=build/nginx-trixie $(VENV)/bin/pytest tests/nginx
+
+bench-nginx: build/rocks/.ready $(VENV)/.ready
+	@sh make/install-packages valgrind
+	$(VENV)/bin/python bench/nginx_instructions.py
 
 sanitize-lua: build/rocks-asan/.ready build/lua-host/lua5.4 build/lua-host/luajit $(VENV)/.ready
 	LUA_PATH="lua/?.lua;lua/?/init.lua" build/lua-host/lua5.4 tests/lua/workload.lua

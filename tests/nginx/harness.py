@@ -171,7 +171,8 @@ class Nginx:
 
     def stop(self) -> None:
         if hasattr(self, "process") and self.process.poll() is None:
-            self.process.terminate()
+            # Without a master process, nginx can sleep through a signal.
+            self.process.send_signal(signal.SIGKILL if self.under else signal.SIGTERM)
             self.process.wait(30)
 
     def reload(self) -> None:

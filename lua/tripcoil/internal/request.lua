@@ -127,6 +127,14 @@ local function reap()
     return reap()
 end
 
+--- For the log phase: tidies up at once if nothing is left to record, which spares the next call that.
+---@param ended tripcoil.Request the running one
+function request.finish(ended)
+    if watch_is_empty(ended.watch) then
+        reap()
+    end
+end
+
 local set_timer
 
 ---@param premature boolean

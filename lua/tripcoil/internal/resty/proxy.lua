@@ -178,7 +178,11 @@ function proxy.record(options)
     if current then
         local in_log = get_phase() == "log"
         settle_all(current.proxied, here(), in_log and "log" or "end", defaults)
-        settle_subrequests(current.proxied, here(), in_log and not ngx.is_subrequest)
+        local over = in_log and not ngx.is_subrequest
+        settle_subrequests(current.proxied, here(), over)
+        if over then
+            request.finish(current)
+        end
     end
 end
 
