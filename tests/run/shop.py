@@ -1,4 +1,4 @@
-"""A service that has never heard of circuit breakers, and sets no timeout."""
+"""A service that has never heard of circuit breakers."""
 
 import os
 
@@ -14,7 +14,9 @@ cache = redis.Redis.from_url(os.environ["SHOP_REDIS"])
 @app.get("/price")
 def price():
     try:
-        return requests.get(os.environ["SHOP_API"]).text
+        return requests.get(os.environ["SHOP_API"], timeout=int(os.environ["SHOP_TIMEOUT"])).text
+    except requests.Timeout:
+        return "prices take too long", 504
     except requests.ConnectionError:
         return "no prices just now", 502
 

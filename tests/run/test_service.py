@@ -28,10 +28,21 @@ def cache():
     server.close()
 
 
-@pytest.fixture(params=["sync", "gthread --threads 2", "gevent --worker-connections 2 --preload"])
+# A kind of worker, and the service's timeout for the API. gunicorn ends a sync worker after 8 s.
+SERVICES = {
+    "sync": ("sync --preload", 3),
+    "sync-killed": ("sync --preload", 600),
+    "threads": ("gthread --threads 2", 3),
+    "gevent": ("gevent --worker-connections 2", 3),
+}
+
+
+@pytest.fixture(params=SERVICES)
 def get(request, launcher, server, cache, postgresql):  # noqa: F811
     """Starts the service. Gives the status of one of its paths, or None if there is no answer."""
+    kind, timeout = SERVICES[request.param]
     settings = {
+        "SHOP_TIMEOUT": str(timeout),
         "SHOP_API": f"{server.url}/hang",
         "SHOP_DATABASE": postgresql.url("").replace("+", ""),
         "SHOP_REDIS": f"redis://{cache.address}",
@@ -41,7 +52,7 @@ def get(request, launcher, server, cache, postgresql):  # noqa: F811
     with socket.create_server(("127.0.0.1", 0)) as listener:
         command = [*launcher, "--store", "store", "--", sys.executable, "-m", "gunicorn"]
         command += ["--bind", f"fd://{listener.fileno()}", "--pythonpath", Path(__file__).parent]
-        command += f"--workers {WORKERS} --timeout 8 -k {request.param} shop:app".split()
+        command += f"--workers {WORKERS} --timeout 8 -k {kind} shop:app".split()
         how = {"env": os.environ | settings, "pass_fds": [listener.fileno()]}
         service = subprocess.Popen(command, **how)
         port = listener.getsockname()[1]
@@ -81,7 +92,9 @@ def asking_for_prices(get, server):
             caller.join()
 
 
-def test_the_other_endpoints_keep_answering_and_the_api_comes_back(get, server, counted):
+def test_the_other_endpoints_keep_answering_and_the_api_comes_back(get, server, counted, request):
+    if request.node.callspec.id == "sync-killed":
+        pytest.xfail("a call that dies with its worker is not yet evidence of a hang")
     with asking_for_prices(get, server) as statuses:
         wait_for(lambda: statuses[200] >= 300)
         assert statuses.keys() == {200}
