@@ -5,12 +5,15 @@ Each start is compared with its neighbour, so that a noisy moment spoils few pai
 
 from __future__ import annotations
 
+import compileall
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
+
+import tripcoil
 
 PAIRS = 21
 PROGRAMS = ("pass", "import requests", "import flask, psycopg, redis, requests")
@@ -23,6 +26,7 @@ def milliseconds(command: list[str]) -> float:
 
 
 def main() -> None:
+    compileall.compile_dir(Path(tripcoil.__file__).parent, quiet=1)  # as installing it would
     print("| program | alone, ms | added, ms | ratio |\n|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
         launcher = [str(Path(sys.executable).with_name("tripcoil")), "run"]

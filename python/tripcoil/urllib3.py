@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
 
 from urllib3 import HTTPConnectionPool, PoolManager, exceptions
@@ -35,6 +35,7 @@ _TOO_MANY = re.compile(r"too many (\d{3}) error responses")
 class _Request(NamedTuple):
     method: str
     url: str
+    headers: Mapping[str, str]
 
 
 def _last(error: BaseException) -> BaseException:
@@ -104,7 +105,7 @@ class _Call(HttpCall):
 
 
 def _urlopen(policy: HttpPolicy[_Request], urlopen: Any, pool: Any, args: Any, kwargs: Any) -> Any:
-    given = dict(zip(("method", "url", "body"), args, strict=False)) | kwargs
+    given = dict(zip(("method", "url", "body", "headers"), args, strict=False)) | kwargs
     url = given.get("url")
     if not isinstance(url, str):
         return urlopen(*args, **kwargs)
@@ -112,7 +113,8 @@ def _urlopen(policy: HttpPolicy[_Request], urlopen: Any, pool: Any, args: Any, k
         host = f"[{pool.host}]" if ":" in pool.host else pool.host
         port = f":{pool.port}" if pool.port else ""
         url = f"{pool.scheme}://{host}{port}/{url.removeprefix('/')}"
-    call = _Call(policy, _Request(given.get("method", ""), url), address_of(url))
+    request = _Request(given.get("method", ""), url, given.get("headers") or pool.headers)
+    call = _Call(policy, request, address_of(url))
     body = watched(given.get("body"), call)
     if len(args) > 2:
         args = (*args[:2], body, *args[3:])
@@ -158,8 +160,8 @@ def guard(
     It takes `max_size` and every setting of `tripcoil.Breaker` but `errors` and `is_failure`, and
     these options. Defaults are in brackets.
         name: the group's name ["http"]
-        key: a function from the request, which has `method` and `url`, to a string, with a breaker
-            for each [the origin]
+        key: a function from the request, which has `method`, `url` and `headers`, to a string, with
+            a breaker for each [the origin]
         statuses: the statuses that fail [500 to 599]
         retry_after: a 429 or a 503 opens the circuit for as long as it asks [False]
         ignore_statuses: statuses that count as nothing

@@ -195,4 +195,4 @@ def test_a_client_that_cannot_be_guarded_still_works(output):
         print(client.ping(), client.ping())
     """
     warning, replies = output(program)
-    assert (warning.startswith("a Redis is left unguarded"), replies) == (True, "True True")
+    assert (warning.startswith("tripcoil leaves a Redis unguarded"), replies) == (True, "True True")
