@@ -9,10 +9,9 @@ from python_calls import PEERS
 # Of each policy, in the charts of decisions.
 COLOURS = {
     "no breaker": "#b0b0b0",
-    "five in a row": "#d9a441",
     "pybreaker": "#d9a441",
-    "defaults": "#6f8fb5",
-    "adaptive": "#1b7f5c",
+    "fixed rules": "#6f8fb5",
+    "default": "#1b7f5c",
 }
 
 

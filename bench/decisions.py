@@ -2,6 +2,7 @@
 
 import argparse
 import logging
+import sys
 from collections.abc import Callable, Iterable
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
@@ -12,12 +13,12 @@ from chart import COLOURS
 from matplotlib.figure import Figure
 from simulation.scenarios import HARMFUL, HARMLESS, MORE_TROUBLE, ODD, SIXTEEN_CLIENTS
 from simulation.scores import Score, Settings, measure
+from situations import SITUATIONS
 
 POLICIES: dict[str, Settings] = {
     "no breaker": None,
-    "five in a row": {"failure_threshold": 5},
-    "defaults": {},
-    "adaptive": {"adaptive": True},
+    "fixed rules": {"adaptive": False},
+    "default": {},
 }
 STANDARD = HARMLESS + HARMFUL
 ALL = (*STANDARD, *SIXTEEN_CLIENTS, *ODD, *MORE_TROUBLE)
@@ -28,6 +29,16 @@ Scores = dict[str, dict[str, Score]]  # by scenario, then by policy
 def score(name: str, seeds: range) -> dict[str, Score]:
     """One scenario's scores. The many further kinds get a quarter of the seeds."""
     return measure(name, seeds[::4] if name in ODD | MORE_TROUBLE else seeds, POLICIES)
+
+
+def within_bounds(name: str, seeds: range) -> bool:
+    """Plays a situation on half of the seeds, and prints its worst figure."""
+    situation = SITUATIONS[name]
+    worst = situation.worst(seeds[::2])
+    right = situation.least <= worst <= situation.most
+    bound = f"at least {situation.least}" if situation.least else f"at most {situation.most}"
+    print(f"{name:28}{worst:10.4g}  {bound:15}{'' if right else 'WRONG'}", flush=True)
+    return right
 
 
 def summarise(scores: Scores) -> None:
@@ -61,7 +72,7 @@ def draw(scores: Scores, path: Path) -> None:
     ):
         for index, policy in enumerate(POLICIES):
             values = [getattr(scores[name][policy], field) for name in names]
-            rows = [STANDARD.index(name) + 0.14 * (index - 1.5) for name in names]
+            rows = [STANDARD.index(name) + 0.14 * (index - 1) for name in names]
             axes.scatter(values, rows, color=COLOURS[policy], label=policy, s=30, zorder=2)
         axes.set_title(title, fontsize=11)
         axes.grid(axis="y", color="#e8e8e8")
@@ -73,7 +84,7 @@ def draw(scores: Scores, path: Path) -> None:
 
 
 def main() -> None:
-    """Runs every scenario on the seeds that were asked for."""
+    """Runs every scenario and situation on the seeds that were asked for."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--first-seed", type=int, default=1001)
     parser.add_argument("--seeds", type=int, default=20, help="how many")
@@ -89,11 +100,14 @@ def main() -> None:
             scores[name] = row
             cells = (f"{s.goodput:8.4f} {s.avoided:5.2f}" for s in row.values())
             print(f"{name:22}", *cells, flush=True)
-    if arguments.only:
-        return
+        if arguments.only:
+            return
+        wrong = list(pool.map(partial(within_bounds, seeds=seeds), SITUATIONS)).count(False)
     summarise(scores)
     if arguments.chart:
         draw(scores, arguments.chart)
+    if wrong:
+        sys.exit(f"{wrong} situations are out of bounds")
 
 
 if __name__ == "__main__":

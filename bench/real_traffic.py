@@ -34,8 +34,8 @@ from tests.nginx.harness import Nginx, configuration
 RATE, PROCESSES, TIMEOUT = 40, 4, 2
 LATE = 0.1  # seconds by which a call may begin late before the machine is to blame
 SETUPS = (
-    *(("workers", policy) for policy in ("no breaker", "pybreaker", "defaults", "adaptive")),
-    *(("nginx", policy) for policy in ("no breaker", "defaults", "adaptive")),
+    *(("workers", policy) for policy in ("no breaker", "pybreaker", "fixed rules", "default")),
+    *(("nginx", policy) for policy in ("no breaker", "fixed rules", "default")),
 )
 
 Outcomes = Counter[
@@ -50,7 +50,7 @@ def guard_for(policy: str, store: Path) -> Guard:
         return contextlib.nullcontext
     if policy == "pybreaker":
         return pybreaker.CircuitBreaker().calling
-    breaker = tripcoil.Breaker(policy, store=store, adaptive=policy == "adaptive")
+    breaker = tripcoil.Breaker(policy, store=store, adaptive=policy == "default")
     return lambda: breaker
 
 
@@ -58,7 +58,7 @@ def gateway(policy: str, port: int) -> Nginx:
     """Four nginx workers that share a breaker."""
     init = balancer = handlers = ""
     if policy != "no breaker":
-        adaptive = str(policy == "adaptive").lower()
+        adaptive = str(policy == "default").lower()
         init = f'breaker = tripcoil.new("server", {{ store = STORE, adaptive = {adaptive} }})'
         balancer = "balancer_by_lua_block { resty.balance(breaker) }"
         handlers = """

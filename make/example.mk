@@ -1,4 +1,4 @@
-# The slow-dependency example. `make example` takes two minutes, and redraws the docs' picture.
+# The slow-dependency example. `make example` takes four minutes, and redraws the docs' picture.
 
 EXAMPLE := examples/slow_dependency
 

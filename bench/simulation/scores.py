@@ -46,10 +46,10 @@ class Tripcoil(Policy):
         ticket._answered()
 
     def done(self, ticket: Any, now: float, ok: bool | None) -> None:
-        """Records the outcome; a cancellation as a `with` block would see it."""
+        """Records the outcome."""
         self.now = now
         if ok is None:
-            ticket.__exit__(asyncio.CancelledError, asyncio.CancelledError(), None)
+            ticket.record(asyncio.CancelledError())
         else:
             (ticket.succeed if ok else ticket.fail)()
 

@@ -14,7 +14,7 @@ from simulation.shapes import (
     stretched,
     varying,
 )
-from simulation.world import Phase, Scenario
+from simulation.world import Scenario
 
 
 def _failures(s: Scenario, uniform: Uniform) -> dict[str, Scenario]:
@@ -89,28 +89,4 @@ def _shortages(s: Scenario, uniform: Uniform) -> dict[str, Scenario]:
     }
 
 
-def _series(_: Scenario, uniform: Uniform) -> dict[str, Scenario]:
-    """The troubles of `make bench-traffic`, each of which meets what the last one taught."""
-    normal, period, stall = Phase(40, 0.1, 8), uniform(3, 8), uniform(0.3, 1)
-    troubles = {
-        range(10, 22): replace(normal, errors=0.5),
-        range(32, 47): replace(normal, slots=2),
-        range(57, 59): replace(normal, errors=1),
-        range(69, 79): replace(normal, hangs=1),
-    }
-
-    def phase(time: float) -> Phase:
-        return next((p for seconds, p in troubles.items() if int(time) in seconds), normal)
-
-    series = Scenario(
-        normal, phase, start=0, stop=79, end=110, timeout=2, work=lognormal(0.4), warm_up=15
-    )
-    return {
-        "five_troubles": series,
-        "five_with_stalls": replace(
-            series, resumes=lambda t: t + (-t % period if -t % period < stall else 0)
-        ),
-    }
-
-
-FAMILIES: tuple[Family, ...] = (_failures, _shortages, _series)
+FAMILIES: tuple[Family, ...] = (_failures, _shortages)

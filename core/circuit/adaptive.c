@@ -22,6 +22,7 @@
 /* Failures. Times are in seconds. */
 static const double QUICK_RUN = 13.5; /* 14 quick failures: more than one bad item's retries */
 static const double COSTLY_RUN = 6.5; /* 7 costly ones: rare even where a third of calls hang */
+static const double OUTRUN = 3;       /* more for each call still out, as errors come back first */
 static const double ALARM = 0.5;      /* this much doubt is harm, though too little to act on */
 static const double MOMENT = 1;       /* a wait that a person notices, and the shortest rest */
 
@@ -294,7 +295,7 @@ static void take_failure(rule *r, double took)
     if (costly && (r->flying > 0 || took >= MOMENT))
         is->doubt += 1 / COSTLY_RUN;
     else /* Runs are longer where failures are common, and errors outrun the other answers. */
-        is->doubt += 1 / (QUICK_RUN / (1 - is->usual_failing) + r->flying);
+        is->doubt += 1 / (QUICK_RUN / (1 - is->usual_failing) + OUTRUN * r->flying);
     if (is->doubt >= ALARM)
         is->harmed = r->now;
     if (is->doubt >= 1)
@@ -434,11 +435,14 @@ static bool is_below_par(rule *r, tc_steering *steering)
 static bool is_behind(rule *r, tc_steering *steering, uint32_t weight)
 {
     tc_learned *is = &r->is;
-    if (is->unanswered < FEW + BUSIER * atomic_load(&steering->load) * weight) {
+    double most = FEW + BUSIER * atomic_load(&steering->load) * weight;
+    if (is->unanswered < most) {
         TC_STORE_ESTIMATE(&steering->load, greater(is->unanswered, 0) / weight);
         return false;
     }
-    is->unanswered = greater(is->unanswered - 1 / RETRIAL, lesser(is->unanswered, r->flying));
+    /* Those that have ended are forgiven, or the host could never answer again. */
+    is->unanswered =
+        greater(lesser(is->unanswered, most + 1) - 1 / RETRIAL, lesser(is->unanswered, r->flying));
     return true;
 }
 

@@ -8,11 +8,12 @@ from http import HTTPStatus
 from pathlib import Path
 
 import plot
-from experiment import Experiment, Result, Timeline
+from experiment import CATALOG_RATE, Experiment, Result, Timeline
 from service import GUARDS
 
-ROW = "{:16}{:>12}{:>12}{:>9}{:>13}{:>13}"
-HEADINGS = ["/catalog", "p99 before", "p99 during", "ratio", "answered", "most stuck"]
+SLOW = 0.25  # seconds that a catalog request takes only if it has waited for a thread
+ROW = "{:16}{:>12}{:>12}{:>10}{:>13}{:>13}"
+HEADINGS = ["/catalog", "p99 before", "p99 during", "slow for", "answered", "most stuck"]
 
 
 def summary(result: Result, timeline: Timeline) -> str:
@@ -23,7 +24,7 @@ def summary(result: Result, timeline: Timeline) -> str:
         result.guard,
         f"{before * 1000:,.1f} ms",
         f"{during * 1000:,.1f} ms",
-        f"{during / before:,.1f}x",
+        f"{sum(each.latency > SLOW for each in result.catalog) / CATALOG_RATE:.1f} s",
         f"{answered}/{len(result.catalog)}",
         max(count for _, count in result.stuck),
     )
@@ -35,9 +36,9 @@ def main() -> None:
         "--seconds",
         type=int,
         nargs=3,
-        default=[8, 20, 7],
+        default=[8, 45, 7],
         metavar=("BEFORE", "DURING", "AFTER"),
-        help="the length of each phase (8 20 7)",
+        help="the length of each phase (8 45 7)",
     )
     parser.add_argument("--picture", type=Path, default="slow-dependency.png", metavar="PNG")
     args = parser.parse_args()

@@ -8,12 +8,12 @@ from matplotlib.figure import Figure
 from payments import STUCK_AFTER
 from service import THREADS
 
-COLOURS = ["#555555", "#d55e00", "#0072b2"]
+COLOURS = ["#555555", "#d55e00", "#0072b2", "#009e73"]
 LATENCY_TICKS = {0.001: "1 ms", 0.01: "10 ms", 0.1: "100 ms", 1: "1 s", 10: "10 s"}
 
 
 def draw(results: Sequence[Result], timeline: Timeline, path: Path) -> None:
-    figure = Figure(figsize=(10, 5.2), dpi=120, layout="constrained")
+    figure = Figure(figsize=(12, 5.2), dpi=120, layout="constrained")
     figure.suptitle("Payments turn slow (shaded). Does the rest of the service keep answering?")
     grid = figure.subplots(
         2, len(results), sharex=True, sharey="row", squeeze=False, height_ratios=[3, 2]

@@ -18,16 +18,16 @@ import tripcoil
 THREADS = 32
 PAYMENT_TIMEOUT = 10
 CATALOG_QUERY = 0.005
-COOLDOWN = 5
 
 Charge = Callable[[], None]
 
 GUARDS: dict[str, Callable[[Charge], Charge]] = {
     "no breaker": lambda charge: charge,
     # It learns of a call when the call ends, which takes PAYMENT_TIMEOUT.
-    "circuitbreaker": circuitbreaker.circuit(failure_threshold=5, recovery_timeout=COOLDOWN),
-    # It opens on calls that are still running.
-    "tripcoil": tripcoil.Breaker("payments", slow_call=0.5, stall_threshold=5, cooldown=COOLDOWN),
+    "circuitbreaker": circuitbreaker.circuit(failure_threshold=5, recovery_timeout=5),
+    # These two also see the calls that are still running.
+    "tripcoil": tripcoil.Breaker("payments"),
+    "with slow_call": tripcoil.Breaker("payments", adaptive=True, slow_call=0.5),
 }
 
 

@@ -488,6 +488,15 @@ TEST(a_host_that_is_down_is_ejected_and_not_merely_avoided)
     tc_pool_free(pool);
 }
 
+TEST(calls_that_counted_as_nothing_leave_the_shares_equal)
+{
+    tc_pool *pool = three_hosts();
+    for (int i = 0; i < 3000; i++)
+        tc_record(tc_pool_breaker(pool, pick(pool, NULL, pending)), pending, TC_IGNORED, now);
+    assert_in_range(share_of_first(pool, 1, 0.02, TC_SUCCESS), 990, 1010);
+    tc_pool_free(pool);
+}
+
 TEST(a_retry_passes_the_limit_of_the_only_host_left)
 {
     tc_pool *pool = three_hosts();

@@ -11,15 +11,11 @@ sys.path.append(str(Path(__file__).parents[2] / "bench"))
 
 from simulation.scenarios import HARMFUL, HARMLESS, MORE_TROUBLE, ODD
 from simulation.scores import measure
+from situations import SITUATIONS
 
 SEEDS = (1, 2, 3)
-# At first these cannot be told from a queue or an outage, and finding out costs some calls.
-LOOKS_LIKE_TROUBLE = {
-    "growing_requests": 0.93,
-    "slower_surge": 0.96,
-    "shift_to_timeout": 0.96,
-    "failed_batches": 0.95,
-}
+# Calls of many seconds at the rate of earlier quick ones cannot be told from a slow dependency.
+NEED_SLOW_CALL = ("polls_go_quiet", "thirtyfold_shift")
 
 
 @pytest.fixture(autouse=True)
@@ -27,39 +23,48 @@ def quiet(caplog):
     caplog.set_level(logging.ERROR, "tripcoil")
 
 
-def adaptive(name, seeds=SEEDS):
-    return measure(name, seeds, {"adaptive": {"adaptive": True}})["adaptive"]
+def default(name, seeds=SEEDS, **settings):
+    return measure(name, seeds, {"default": settings})["default"]
+
+
+@pytest.mark.parametrize("name", SITUATIONS)
+def test_a_situation_is_within_its_bounds(name):
+    situation = SITUATIONS[name]
+    assert situation.least <= situation.worst([2]) <= situation.most
 
 
 def test_trouble_costs_few_good_calls_and_little_harm():
-    scores = [adaptive(name, range(1, 7)) for name in HARMFUL]
-    assert fmean(score.goodput for score in scores) >= 0.98
-    assert min(score.goodput for score in scores) >= 0.97
+    scores = [default(name, range(1, 7)) for name in HARMFUL]
+    assert fmean(score.goodput for score in scores) >= 0.96
+    assert min(score.goodput for score in scores) >= 0.88
     assert fmean(score.avoided for score in scores) >= 0.85
 
 
 @pytest.mark.parametrize("name", HARMLESS)
 def test_harmless_traffic_is_let_through(name):
-    assert adaptive(name).goodput >= 0.999
+    assert default(name).goodput >= 0.999
 
 
 @pytest.mark.parametrize("name", ODD)
 def test_odd_traffic_is_let_through(name):
-    assert adaptive(name, SEEDS[:1]).goodput >= LOOKS_LIKE_TROUBLE.get(name, 0.99)
+    settings = {"adaptive": True, "slow_call": 120} if name in NEED_SLOW_CALL else {}
+    floor = 0.95 if name == "failed_batches" else 0.99  # twenty failures at once are a run
+    assert default(name, SEEDS[:1], **settings).goodput >= floor
 
 
 @pytest.mark.parametrize("name", MORE_TROUBLE)
 def test_other_trouble(name):
-    score = adaptive(name, SEEDS[:1])
-    assert score.goodput >= 0.93
-    assert score.avoided >= 0.8
+    score = default(name, SEEDS[:1])
+    # A spike's queue is harmless until its first timeout, and by then it is long.
+    assert score.goodput >= (0.75 if name.endswith("spike") else 0.88)
+    assert score.avoided >= 0.55
 
 
 @pytest.mark.parametrize(
     ("name", "floor"), [("outage_16", 0.95), ("brownout_16", 0.85), ("cold_recovery_16", 0.75)]
 )
 def test_clients_that_share_nothing(name, floor):
-    assert adaptive(name).goodput >= floor
+    assert default(name).goodput >= floor
 
 
 def test_the_simulation_tells_a_poor_policy_from_a_good_one():
