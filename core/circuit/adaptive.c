@@ -25,6 +25,7 @@ static const double COSTLY_RUN = 6.5; /* 7 costly ones: rare even where a third 
 static const double OUTRUN = 3;       /* more for each call still out, as errors come back first */
 static const double ALARM = 0.5;      /* this much doubt is harm, though too little to act on */
 static const double MOMENT = 1;       /* a wait that a person notices, and the shortest rest */
+static const double STALE = 1800;     /* an outage unseen for so long says nothing about now */
 
 /* The limit. */
 static const double ROOM = 1.5; /* more than this times the usual crowd or pace is a change */
@@ -43,7 +44,7 @@ static const double PROOF = 10;       /* calls in a spell: more than one user's 
 static const double TEAM = 32;    /* so many may be workers that start slowly; more are a pile */
 static const double CREDIT = 4;   /* calls that a timely answer makes up for */
 static const double RESIGN = 600; /* answers that are late for so long are the new normal */
-static const double LAPSE = 120;  /* a call out for so long may never end; the longest rest */
+static const double LAPSE = TC_LAPSE; /* also the longest rest */
 
 /* Learning. */
 static const double INSTANT = 0.001; /* differences between shorter calls are noise */
@@ -53,14 +54,8 @@ static const double HABIT = 64;         /* calls in a slow one, which one burst 
 static const double CREEP = 0.02;       /* the growth of `usual` in a round: less than a queue's */
 
 /* Pools and fleets. */
-static const double RATED = 32;     /* calls in a host's merit: luck seldom moves it below PAR */
-static const double PAR = 0.7;      /* of the best merit: 30% more failures, or 3 times as slow */
-static const double FORGET = 0.98;  /* the best merit fades, so that luck does not set the bar */
-static const double PARDON = 0.001; /* of par, for each turn passed: a failure costs some 30 */
-static const double DEEPEST = 0.9;  /* of par: so any host is tried again within 100 turns */
-static const double BUSIER = 2;     /* times the last host's unanswered calls: more than chance */
-static const double RETRIAL = 8;    /* turns that a host passes for each failure in a run */
-static const double SPARED = 2;     /* times as long a rest for a host, as its peers serve */
+static const double RATED = 32; /* calls in a host's merit: enough that luck seldom moves it far */
+static const double SPARED = 2; /* times as long a rest for a host, as its peers serve */
 static const double FLEET_BACKOFF = 1.05; /* so a fleet notices a recovery a twentieth late */
 
 /* The rule at one moment. */
@@ -232,6 +227,8 @@ static void steer_limit(rule *r, double took)
     double step = lesser(greater(1 - took / slow, -CUT), is->limit < AHEAD * (r->flying + 1));
     /* Late answers show no queue that fewer calls would shorten. */
     is->limit = greater(is->limit + step, took > late(r) ? is->crowd + 1 : 1);
+    if (step <= -CUT)
+        is->recovering = 0;
     if (is->limit < 2)
         is->harmed -= HASTE * took;
     if (is->recent > late(r) && r->now - is->since > RESIGN) {
@@ -332,9 +329,7 @@ tc_reason tc_adaptive_record(tc_circuit *circuit, const tc_permit *permit, bool 
         if (!answered)
             take_answer(&r, took);
         take_success(&r);
-    } else if (permit->flags & TC_PERMIT_PROBE) {
-        r.is.harmed = r.now;
-    } else {
+    } else if (!(permit->flags & TC_PERMIT_PROBE)) {
         r.is.cut = answered;
         take_failure(&r, took);
     }
@@ -370,7 +365,11 @@ void tc_adaptive_prepare(tc_circuit *circuit, uint64_t from, tc_reason reason, d
         restrict_to(&r, 1);
     else if (tc_control_closed(from) && isinf(is->limit))
         is->since = r.now;
+    if (tc_reason_state(reason) == TC_OPEN)
+        is->harmed = r.now;
     if (tc_reason_state(reason) == TC_CLOSED) {
+        if (r.now - is->harmed > STALE)
+            is->limit = INFINITY;
         /* The shorter the outage, the less the dependency has cooled. */
         is->limit = greater(1 + is->crowd / greater(r.now - is->since, MOMENT), is->limit);
         is->recovering = 1;
@@ -380,11 +379,19 @@ void tc_adaptive_prepare(tc_circuit *circuit, uint64_t from, tc_reason reason, d
     write_rule(&r, circuit);
 }
 
-void tc_adaptive_probe_sent(tc_circuit *circuit)
+bool tc_adaptive_is_stale(const tc_circuit *circuit, double now)
 {
-    tc_learned was = tc_learned_read(&circuit->shared->adaptive), is = was;
-    is.sent++;
-    tc_learned_write(&circuit->shared->adaptive, &was, &is);
+    return now - tc_learned_read(&circuit->shared->adaptive).harmed > STALE &&
+           tc_adaptive_finds_down(circuit, now);
+}
+
+void tc_adaptive_probe_sent(tc_circuit *circuit, const tc_permit *probe)
+{
+    rule r;
+    read_rule(&r, circuit, probe->started);
+    r.is.sent++;
+    r.is.harmed = r.now; /* it may never come back */
+    write_rule(&r, circuit);
 }
 
 /* The root balances probes wasted in an outage against calls refused after it. Each probe that is
@@ -415,52 +422,7 @@ double tc_adaptive_fleet_cooldown(const tc_circuit *circuit, unsigned step)
     return lesser(MOMENT * pow(FLEET_BACKOFF, step), circuit->settings.value[TC_COOLDOWN_MAX]);
 }
 
-/* ---- For pools, fleets and people --------------------------------------------------------- */
-
-/* Whether a host's merit is far below the best. A few calls count for less, either way. */
-static bool is_below_par(rule *r, tc_steering *steering)
-{
-    double trust = r->is.rated < FEW ? 0 : sqrt(lesser(r->is.rated / RECENT, 1));
-    double best = greater(trust * r->is.merit, FORGET * atomic_load(&steering->best));
-    double par = trust * PAR * best;
-    TC_STORE_ESTIMATE(&steering->best, best);
-    if (r->is.merit >= par)
-        return false;
-    r->is.merit = greater(r->is.merit, DEEPEST * par) + PARDON * par;
-    return true;
-}
-
-/* Whether far more of its calls are failed or still out, since its last answer, than were on the
- * last host that was picked. */
-static bool is_behind(rule *r, tc_steering *steering, uint32_t weight)
-{
-    tc_learned *is = &r->is;
-    double most = FEW + BUSIER * atomic_load(&steering->load) * weight;
-    if (is->unanswered < most) {
-        TC_STORE_ESTIMATE(&steering->load, greater(is->unanswered, 0) / weight);
-        return false;
-    }
-    /* Those that have ended are forgiven, or the host could never answer again. */
-    is->unanswered =
-        greater(lesser(is->unanswered, most + 1) - 1 / RETRIAL, lesser(is->unanswered, r->flying));
-    return true;
-}
-
-bool tc_adaptive_keeps_turn(tc_circuit *host, uint32_t weight, tc_steering *steering, double now)
-{
-    rule r;
-    read_rule(&r, host, tc_time_on(true, now));
-    if (r.is.unanswered >= FEW && r.now - r.is.asked <= LAPSE) {
-        tc_flight_sweep(host, tc_time_on(true, now));
-        r.flying = (double)tc_flight_waiting(host, atomic_load(&host->shared->control));
-    }
-    /* A run of failures is followed to its end, so that a host that is down gets ejected. */
-    bool passes =
-        (r.is.doubt <= 0 && is_below_par(&r, steering)) || is_behind(&r, steering, weight);
-    if (passes)
-        write_rule(&r, host);
-    return !passes;
-}
+/* ---- For sampling, fleets and people ------------------------------------------------------ */
 
 bool tc_adaptive_is_calm(const tc_circuit *circuit)
 {

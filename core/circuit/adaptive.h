@@ -9,7 +9,12 @@
 tc_reason tc_adaptive_admit(tc_circuit *circuit, const tc_permit *permit, uint64_t control,
                             bool *limited);
 
-void tc_adaptive_probe_sent(tc_circuit *circuit);
+/* Before a call on one that is not closed: whether it has been left alone for so long that it
+ * closes without a probe. Otherwise last night's outage would cost all but one of a batch's calls.
+ */
+bool tc_adaptive_is_stale(const tc_circuit *circuit, double now);
+
+void tc_adaptive_probe_sent(tc_circuit *circuit, const tc_permit *probe);
 
 /* These two take a call of the present period, or a probe, that has stopped waiting. The second
  * gives the rule that opens a closed breaker, or TC_NO_RULE. */
@@ -37,14 +42,8 @@ enum { TC_FLEET_RUN = 100 };
 /* Whether it has found the dependency down, and for more than a moment. */
 bool tc_adaptive_finds_down(const tc_circuit *circuit, double now);
 
-/* One process's view of a pool. Any value that a thread wrote will do. */
-typedef struct {
-    _Atomic double best; /* the highest merit seen lately */
-    _Atomic double load; /* unanswered calls for each unit of weight, on the host last picked */
-} tc_steering;
-
-/* Whether a closed host whose turn has come takes it, or leaves it to a better one. */
-bool tc_adaptive_keeps_turn(tc_circuit *host, uint32_t weight, tc_steering *steering, double now);
+/* Seconds without a call, after which those that still wait may never end, and are written off. */
+enum { TC_LAPSE = 120 };
 
 /* Fills in the limit and what is usual, for the state that `stats` already has. */
 void tc_adaptive_read(const tc_circuit *circuit, tc_stats *stats);

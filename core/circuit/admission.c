@@ -47,7 +47,7 @@ static tc_result grant(const request *call, uint32_t flags)
         return refuse(call, TC_REJECTED_FULL);
     }
     if ((flags & TC_PERMIT_PROBE) && circuit->adaptive)
-        tc_adaptive_probe_sent(circuit);
+        tc_adaptive_probe_sent(circuit, permit);
     return flags & TC_PERMIT_PROBE ? TC_PROBE : 0;
 }
 
@@ -107,6 +107,8 @@ static tc_result decide(request *call, uint64_t site)
             call->now =
                 tc_seconds(circuit->times_calls ? call->permit->started : tc_time(call->now));
             tc_control_revive(circuit);
+            if (circuit->adaptive && !result && tc_adaptive_is_stale(circuit, call->now))
+                tc_control_begin(circuit, call->control, TC_REASON_RECOVERED, call->now, &result);
             call->control = tc_control_settle(circuit, call->now, &result);
         }
         if (tc_control_closed(call->control)) {

@@ -198,7 +198,7 @@ static progress take_turns(search *s, size_t serving)
         if (may_yield && waits_for_ramp(&pool->hosts[host], circuit, s->now))
             continue;
         if (may_yield && circuit->adaptive && standing == TC_UP && passes < PASSES &&
-            !tc_adaptive_keeps_turn(circuit, pool->hosts[host].weight, &pool->steering, s->now)) {
+            !tc_steering_keeps_turn(&pool->steering, circuit, pool->hosts[host].weight, s->now)) {
             passes++;
             continue;
         }

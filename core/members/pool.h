@@ -6,7 +6,7 @@
 #define TRIPCOIL_POOL_H
 
 #include "breaker/handle.h"
-#include "circuit/adaptive.h"
+#include "members/steering.h"
 
 typedef enum {
     TC_UP,

@@ -402,13 +402,25 @@ TEST(probes_that_hang_give_way_to_others_but_to_few)
     tc_breaker *breaker = taught("");
     failures_to_open(breaker);
     int sent = 0;
-    for (int i = 0; i < 6000; i++) {
+    for (int i = 0; i < 36000; i++) {
         now += 0.1;
         sent += (offer(breaker, &pending[sent]) & TC_PROBE) != 0;
         if (i == 15)
             assert_int_equal(sent, 1);
     }
-    assert_in_range(sent, 7, 11);
+    assert_in_range(sent, 32, 36);
+    assert_int_equal(state_of(breaker), TC_HALF_OPEN);
+}
+
+TEST(an_outage_that_nobody_has_seen_for_half_an_hour_is_forgotten)
+{
+    tc_breaker *breaker = taught(""), *tripped = taught("");
+    outage(breaker, 10);
+    outage(tripped, 10);
+    tc_trip(tripped, 7200, now);
+    now += 3600;
+    assert_int_equal(pile_up(tripped, 0, 100), 0);
+    assert_int_equal(pile_up(breaker, 0, 100), 100);
 }
 
 TEST(probes_grow_rarer_as_an_outage_ages)
