@@ -132,7 +132,7 @@ def sentry():
     def note(crumb, hint):
         spans.append(crumb)
 
-    sentry_sdk.init(url.replace("//", "//dummy@") + "/1", transport=Nowhere, before_breadcrumb=note)
+    sentry_sdk.init("http://dummy@127.0.0.2:1/1", transport=Nowhere, before_breadcrumb=note)
 
 async def main():
     seen = {}
