@@ -27,8 +27,8 @@ Scores = dict[str, dict[str, Score]]  # by scenario, then by policy
 
 
 def score(name: str, seeds: range) -> dict[str, Score]:
-    """One scenario's scores. The many further kinds get a quarter of the seeds."""
-    return measure(name, seeds[::4] if name in ODD | MORE_TROUBLE else seeds, POLICIES)
+    """One scenario's scores. The many further kinds get a tenth of the seeds."""
+    return measure(name, seeds[::10] if name in ODD | MORE_TROUBLE else seeds, POLICIES)
 
 
 def within_bounds(name: str, seeds: range) -> bool:

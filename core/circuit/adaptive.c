@@ -31,9 +31,8 @@ static const double STALE = 1800;     /* an outage unseen for so long says nothi
 static const double ROOM = 1.5; /* more than this times the usual crowd or pace is a change */
 static const double SLOW = 2;   /* times the usual latency: a costly failure, a queued answer */
 static const double CUT = 0.5;  /* the most that one call takes off: a bad round halves it */
-static const double AHEAD = 3;  /* times the waiting calls: beyond that it would grow untested */
 static const double RELAX = 30; /* each such time without harm allows as much latency again */
-static const double HASTE = 6;  /* how much sooner, while calls run alone and so build no queue */
+static const double HASTE = 6;  /* how much sooner it doubles while calls run alone, in no queue */
 static const double UNUSED = 5; /* a limit that has refused nothing for so long is lifted */
 
 /* Stalls. */
@@ -223,14 +222,14 @@ static void rate_host(rule *r, double worth)
 static void steer_limit(rule *r, double took)
 {
     tc_learned *is = &r->is;
-    double slow = SLOW * is->usual * (1 + (r->now - is->harmed) / RELAX);
-    double step = lesser(greater(1 - took / slow, -CUT), is->limit < AHEAD * (r->flying + 1));
+    double leniency = 1 + (r->now - is->harmed) / RELAX, slow = SLOW * is->usual * leniency;
+    double step = greater(1 - took / slow, -CUT);
     /* Late answers show no queue that fewer calls would shorten. */
     is->limit = greater(is->limit + step, took > late(r) ? is->crowd + 1 : 1);
     if (step <= -CUT)
         is->recovering = 0;
-    if (is->limit < 2)
-        is->harmed -= HASTE * took;
+    if (is->limit < 2 && took > slow)
+        is->harmed -= HASTE * took * leniency;
     if (is->recent > late(r) && r->now - is->since > RESIGN) {
         is->limit = INFINITY;
         is->piled = 0;
@@ -279,8 +278,7 @@ static void take_success(rule *r)
 static void take_failure(rule *r, double took)
 {
     tc_learned *is = &r->is;
-    if (is->doubt < 1) /* An outage is not the usual rate of failures. */
-        is->failing += (1 - is->failing) / HABIT;
+    is->failing += (1 - is->failing) / HABIT;
     if (r->pooled)
         rate_host(r, 0);
     double usual = is->timed > 0 ? is->usual : lesser(GUESS * (r->flying + 1), MOMENT);
@@ -338,11 +336,15 @@ tc_reason tc_adaptive_record(tc_circuit *circuit, const tc_permit *permit, bool 
     return opens ? TC_REASON_FAILURE_RUN : TC_NO_RULE;
 }
 
-/* Callers may leave, unless nothing is answered. */
+/* Callers may leave, unless nothing is answered: while they go on calling, or during one late call.
+ */
 bool tc_adaptive_left_late(const tc_circuit *circuit, const tc_permit *permit)
 {
+    rule r;
+    read_rule(&r, circuit, permit->started + permit->took);
+    double silence = lesser(tc_seconds(permit->took), r.now - r.is.answered);
     return !(permit->flags & TC_PERMIT_ANSWERED) &&
-           tc_learned_read(&circuit->shared->adaptive).quiet > LATE_SECONDS;
+           (r.is.quiet > LATE_SECONDS || silence > late(&r));
 }
 
 /* ---- Opening and closing ------------------------------------------------------------------ */
@@ -365,8 +367,10 @@ void tc_adaptive_prepare(tc_circuit *circuit, uint64_t from, tc_reason reason, d
         restrict_to(&r, 1);
     else if (tc_control_closed(from) && isinf(is->limit))
         is->since = r.now;
-    if (tc_reason_state(reason) == TC_OPEN)
+    if (tc_reason_state(reason) == TC_OPEN) {
         is->harmed = r.now;
+        is->failing = is->usual_failing; /* An outage is not the usual rate of failures. */
+    }
     if (tc_reason_state(reason) == TC_CLOSED) {
         if (r.now - is->harmed > STALE)
             is->limit = INFINITY;

@@ -143,6 +143,15 @@ TEST(opens_for_a_second_on_a_clock_that_stands_still)
     assert_near(stat_of(breaker, TC_STAT_RETRY_AFTER), 1);
 }
 
+TEST(an_outage_is_not_the_usual_rate_of_failures)
+{
+    tc_breaker *breaker = taught("");
+    outage(breaker, 10);
+    recover(breaker);
+    serve(breaker, 1, 0.05);
+    assert_near(stat_of(breaker, TC_STAT_USUAL_FAILURE_RATE), 0);
+}
+
 TEST(a_run_is_shorter_if_its_failures_keep_someone_waiting)
 {
     assert_int_equal(failures_to_open_after(taught(""), 0.5), 14);
@@ -189,7 +198,8 @@ TEST(a_cancelled_call_fails_only_once_nothing_is_answered)
         ignored++;
     assert_int_equal(ignored, 5);
     one_call(breaker, 0.05, TC_SUCCESS);
-    assert_int_equal(one_call(breaker, 30, TC_CANCELLED), 0);
+    assert_int_equal(one_call(breaker, 4, TC_CANCELLED), 0);
+    assert_int_equal(one_call(breaker, 30, TC_CANCELLED), TC_FAILED);
 }
 
 /* ---- Stalls ------------------------------------------------------------------------------- */
@@ -324,11 +334,11 @@ TEST(comes_back_gradually_and_then_lifts_the_limit)
 
 TEST(a_dependency_that_comes_back_slower_is_not_starved)
 {
-    for (int factor = 2; factor <= 8; factor *= 2) {
+    for (int factor = 2; factor <= 32; factor *= 2) {
         tc_breaker *breaker = taught("");
         outage(breaker, 10);
         recover(breaker);
-        serve(breaker, 30, 0.05 * factor);
+        serve(breaker, 60, 0.05 * factor);
         assert_int_equal(serve(breaker, 10, 0.05 * factor), 0);
     }
 }

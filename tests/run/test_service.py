@@ -92,9 +92,7 @@ def asking_for_prices(get, server):
             caller.join()
 
 
-def test_the_other_endpoints_keep_answering_and_the_api_comes_back(get, server, counted, request):
-    if request.node.callspec.id == "sync-killed":
-        pytest.xfail("a call that dies with its worker is not yet evidence of a hang")
+def test_the_other_endpoints_keep_answering_and_the_api_comes_back(get, server, counted):
     with asking_for_prices(get, server) as statuses:
         wait_for(lambda: statuses[200] >= 300)
         assert statuses.keys() == {200}
