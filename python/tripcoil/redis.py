@@ -16,6 +16,7 @@ from tripcoil._clients import redis_connections, redis_hooks
 from tripcoil._clients.checks import describe, require_names
 from tripcoil._clients.database_call import DatabaseCall, DatabasePolicy
 from tripcoil._clients.everywhere import Everywhere
+from tripcoil._clients.keys import shortened
 from tripcoil._clients.redis_commands import Command
 from tripcoil._clients.redis_requests import Guard
 from tripcoil._clients.rejection import ClientRejection
@@ -46,6 +47,7 @@ _UNREACHABLE = (
     exceptions.ClusterError,
     exceptions.SlotNotCoveredError,
 )
+_LONGEST_NAME = 128
 _SINGLE = redis.Redis | redis.asyncio.Redis
 _CLUSTER = redis.RedisCluster | redis.asyncio.RedisCluster
 _DEFAULT_SOCKET_TIMEOUT = redis.Connection().socket_timeout  # type: ignore[no-untyped-call]
@@ -105,15 +107,15 @@ class _Policy(DatabasePolicy):
         return super().key_of(Command(address, tuple(request)), address)
 
 
-def _place(client: Any) -> tuple[str, object]:
-    """A client's server, and what tells it from others of that name."""
+def _place(client: Any) -> tuple[str, frozenset[str]]:
+    """A client's server, and any sentinels, which tell it from others of that name."""
     pool = client.connection_pool
     if hasattr(pool, "sentinel_manager"):  # a service keeps its name when its primary moves
-        sentinels = frozenset(_place(each) for each in pool.sentinel_manager.sentinels)
+        sentinels = frozenset(_place(each)[0] for each in pool.sentinel_manager.sentinels)
         return pool.service_name + ("" if pool.is_master else "/replicas"), sentinels
     options = pool.connection_kwargs
     address = f"{options.get('host', 'localhost')}:{options.get('port', 6379)}"
-    return str(options.get("path") or address), None
+    return str(options.get("path") or address), frozenset()
 
 
 def guard(
@@ -125,7 +127,7 @@ def guard(
 
     It takes `max_size` and every setting of `tripcoil.Breaker` but `errors` and `is_failure`, and
     these options. Defaults are in brackets.
-        name: the group's name ["redis"]
+        name: the group's name ["redis"; with Sentinel, "redis:" and a sentinel's address]
         key: a function from a `Command` to a string, with a breaker for each [the server]
         ignore_statuses: first words of error replies, such as "BUSY", that count as nothing
         group: an existing Group, in place of `name` and the settings
@@ -140,8 +142,10 @@ def _attach(client: Any, options: Any) -> DatabasePolicy:
     source: Any = client.connection_pool if isinstance(client, _SINGLE) else client.nodes_manager
     timeout = source.connection_kwargs.get("socket_timeout", _DEFAULT_SOCKET_TIMEOUT) or math.inf
     if isinstance(client, _SINGLE):
-        address, scope = _place(client)
-        policy = _Policy("redis", address, scope, **options)
+        address, sentinels = _place(client)
+        # A store and a fleet know a breaker only by its name.
+        name = shortened(f"redis:{min(sentinels)}", _LONGEST_NAME) if sentinels else "redis"
+        policy = _Policy(name, address, sentinels or None, **options)
         if cached := getattr(source, "cache", None) is not None:
             redis_connections.watch_client(client)
         made = Guard(_Call, policy, timeout, address, cached)

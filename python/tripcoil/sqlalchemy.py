@@ -28,7 +28,7 @@ from tripcoil._clients.sql_sessions import (
     SqlPolicy,
     place_of,
 )
-from tripcoil._clients.wrapping import UNCHANGED, Context, Hook, Hooks, wrapped
+from tripcoil._clients.wrapping import UNCHANGED, Context, Hook, InheritedHooks, wrapped
 
 if TYPE_CHECKING:
     from sqlalchemy.ext.asyncio import AsyncEngine
@@ -127,7 +127,7 @@ class _EngineHooks:
         # The pool that `dispose` makes has the same listeners, creator and class.
         event.listen(pool, "checkin", lambda _, record: self._session(record).rest())
         pool._creator = self._connecting(pool._invoke_creator)
-        Hooks(connect=lambda _: self.database.checkout(exc.TimeoutError)).install(pool)
+        InheritedHooks(connect=lambda _: self.database.checkout(exc.TimeoutError)).install(pool)
 
     def _session(self, connection: Any) -> Session:
         try:

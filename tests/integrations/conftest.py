@@ -6,7 +6,7 @@ import socket
 import pytest
 
 import tripcoil._clients.stream
-from tripcoil._clients import sharing
+from tripcoil._clients import keep_alive, sharing
 
 from .clients import ALL
 from .databases import PostgreSQL
@@ -47,6 +47,14 @@ def patience(monkeypatch):
 
     set_to(3600)
     return set_to
+
+
+@pytest.fixture(autouse=True)
+def time_for_connections(monkeypatch):
+    """No HTTP connection has been idle until a test says so, however slow the machine."""
+    stopped = Clock()
+    monkeypatch.setattr(keep_alive, "monotonic", stopped)
+    return stopped
 
 
 @pytest.fixture

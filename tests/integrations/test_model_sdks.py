@@ -651,3 +651,43 @@ def test_misuse_is_refused(make):
     tripcoil.httpx2.guard(http := api.http())
     with pytest.raises(ValueError, match="http_client is already guarded"):
         api.module.guard(make(http=http).client)
+
+
+def test_a_new_client_of_a_guarded_ones_class_is_a_plain_one(guarded, scripted):
+    scripted.gives(OK)
+    api = guarded()
+    api.group[scripted.url].trip()
+    other = type(api.client)(api_key=KEY, base_url=scripted.url, http_client=api.http())
+    assert api.ask(other).id == api.ask(other.with_options(max_retries=0)).id == "1"
+    api.wait(other.close())
+
+
+def test_a_request_that_is_dropped_can_be_closed_in_any_context(scripted):
+    """OpenAI's SDK itself raises an error here."""
+
+    class Stuck(httpx2.AsyncBaseTransport):
+        async def handle_async_request(self, request):
+            arrived.set()
+            await asyncio.sleep(60)
+
+    async def drop():
+        http = httpx2.AsyncClient(transport=Stuck())
+        api = Sdk("anthropic", "Async", scripted.url, None, http=http)
+        api.module.guard(api.client)
+        task = asyncio.create_task(api.resource().create(**ASK))
+        await arrived.wait()
+        task.get_coro().close()  # as the collector does
+        task.cancel()
+        await asyncio.gather(task, return_exceptions=True)
+
+    arrived = asyncio.Event()
+    asyncio.run(drop())
+
+
+def test_a_connection_that_died_while_idle_is_nothing(guarded, scripted, time_for_connections):
+    scripted.gives(OK, DROP, OK)
+    api = guarded(max_retries=1)
+    api.ask()
+    time_for_connections.now += 60
+    api.ask()
+    assert counts(api.breaker) == (2, 0, 1)

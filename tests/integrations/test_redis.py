@@ -365,6 +365,23 @@ def test_a_sentinel_services_primary_and_replicas_are_apart(library, sentinel, r
         run(client.connection_pool.disconnect())
 
 
+def test_sentinel_services_of_one_name_are_apart_in_a_store(library, tmp_path):
+    def breaker(*ports):
+        client = library.Sentinel([("127.0.0.1", port) for port in ports]).master_for("carts")
+        return guard(client, store=tmp_path / "store")["carts"]
+
+    breaker(1, 2).trip()
+    assert (breaker(2, 1).state, breaker(3, 4).state) == ("open", "closed")
+
+
+def test_a_new_client_of_a_guarded_ones_class_is_a_plain_one(connect, server, run):
+    client, breaker = connect()
+    breaker.trip()
+    other = type(client)(host="127.0.0.1", port=server.port)
+    assert (run(other.ping()), run(other.pipeline().ping().execute())) == (True, [True])
+    run(other.connection_pool.disconnect())
+
+
 def test_a_client_for_each_request_is_protected(connect, run):
     connect()[1].trip()
     with pytest.raises(CircuitOpenError):

@@ -11,6 +11,7 @@ from email.utils import parsedate_to_datetime
 from typing import TYPE_CHECKING, Any, ClassVar, Generic
 
 from tripcoil import State
+from tripcoil._clients.keep_alive import Connections, died_while_idle
 from tripcoil._clients.origins import Origins, origin
 from tripcoil._clients.policy import Policy, Request
 from tripcoil._clients.stream import StreamedCall
@@ -74,6 +75,7 @@ class HttpPolicy(Policy[Request]):
         table = failing_statuses(listed, tuple(self.ignored), retry_after)
         self.failing, self.ignored, self.obeyed = table
         self._options |= {"statuses": listed, "retry_after": retry_after}
+        self.connections = Connections()
 
     def purpose(self) -> Any:
         return super().purpose(), self._judging
@@ -92,6 +94,11 @@ class HttpCall(StreamedCall):
     _policy: HttpPolicy[Any]
     tries: Tries | None = None  # of which this is one, if the client retries above the guard
 
+    def __init__(self, policy: HttpPolicy[Any], request: Any, address: str) -> None:
+        super().__init__(policy, request, address)
+        self._address, self._has_status = address, False
+        self._excused_until = policy.connections.take(address)
+
     def complete(self, rejection: Any, request: Any) -> None:
         rejection.request = request
 
@@ -103,7 +110,8 @@ class HttpCall(StreamedCall):
         return earlier is self._breaker and earlier.state is not State.HALF_OPEN
 
     def _fail(self, error: Exception) -> None:
-        if self._repeats_a_failure():
+        was_dead = not self._has_status and died_while_idle(error, self._excused_until)
+        if was_dead or self._repeats_a_failure():
             self.ignore()
         super()._fail(error)
 
@@ -112,6 +120,9 @@ class HttpCall(StreamedCall):
     ) -> bool:
         """Apply a status. Returns whether that ended the call, as a failure or as nothing."""
         policy = self._policy
+        if not self._has_status and headers.get("Connection", "").lower() != "close":
+            policy.connections.leave(self._address)
+        self._has_status = True
         delay = asked_delay(headers) if status in policy.obeyed else 0
         if status in policy.failing or delay:
             if self._repeats_a_failure() and not delay:

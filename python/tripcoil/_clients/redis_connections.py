@@ -14,7 +14,7 @@ import redis.asyncio
 
 from tripcoil._clients.checks import require_names
 from tripcoil._clients.redis_requests import Request, running
-from tripcoil._clients.wrapping import UNCHANGED, Context, Hooks, then
+from tripcoil._clients.wrapping import UNCHANGED, Context, Hooks, InheritedHooks, then
 
 
 @contextlib.contextmanager
@@ -117,6 +117,8 @@ def watch_cluster(client: Any) -> None:
             _CONNECTION.install(connection)
 
 
-_CONNECTION = Hooks(connect=_connecting, send_packed_command=_sending, read_response=_reading)
+_CONNECTION = InheritedHooks(
+    connect=_connecting, send_packed_command=_sending, read_response=_reading
+)
 _ASYNCIO_MANAGER = Hooks(initialize=reading_layout, get_node_from_slot=_choosing_node)
 _MANAGER = Hooks(**_ASYNCIO_MANAGER.by_name, create_redis_node=lambda *_, **__: then(watch_client))

@@ -28,5 +28,6 @@ def within(tries: Tries) -> Iterator[None]:
     try:
         yield
     finally:
-        current.reset(token)
+        with contextlib.suppress(ValueError):  # a dropped coroutine is closed in any context
+            current.reset(token)
         tries.last_error = None  # whose traceback refers back

@@ -47,6 +47,8 @@ def wrapped(method: Callable[..., Any], hook: Hook, like: Any = None) -> Callabl
 class Hooks:
     """Hooks by the names of their methods. A name that a class lacks is an AttributeError."""
 
+    is_inherited = False
+
     def __init__(self, **hooks: Hook) -> None:
         self.by_name = hooks
         self._subclasses: dict[type, type] = {}
@@ -60,7 +62,7 @@ class Hooks:
                 name: wrapped(_inherited(base, name), hook, getattr(base, name))
                 for name, hook in self.by_name.items()
             }
-            made = subclass(base, methods)
+            made = subclass(base, methods, self.is_inherited)
             self._subclasses |= {base: made, made: made}
         return self._subclasses[base]
 
@@ -88,6 +90,12 @@ class Hooks:
                 self._subclasses[each] = each
                 for name, method in methods.items():
                     setattr(each, name, wrapped(method, self.by_name[name]))
+
+
+class InheritedHooks(Hooks):
+    """Hooks that keep nothing on an object, and hold for any new one of a hooked class."""
+
+    is_inherited = True
 
 
 def _inherited(base: type, name: str) -> Callable[..., Any]:
