@@ -24,8 +24,10 @@ from tripcoil._clients.checks import (
     warn_unguarded,
 )
 from tripcoil._clients.http import HttpCall, HttpPolicy, is_answer, is_unwrapped_outage
+from tripcoil._clients.keys import default_name
 from tripcoil._clients.patches import Patches
 from tripcoil._clients.rejection import ClientRejection
+from tripcoil._clients.sharing import KEPT
 from tripcoil._clients.tables import FAILING
 from tripcoil._clients.tries import Tries
 
@@ -159,6 +161,16 @@ class BreakerMiddleware:
         return response
 
 
+def _socket_of(session: aiohttp.ClientSession) -> object:
+    """The path of a session's Unix socket, which is its server whatever the URL, or None."""
+    return session.connector.path if isinstance(session.connector, aiohttp.UnixConnector) else None
+
+
+def _middleware_for(options: Any, socket: object) -> BreakerMiddleware:
+    named = {"name": default_name("http", socket)} if options.get("group") is None else {}
+    return BreakerMiddleware(**named | options)
+
+
 def guard(
     session: aiohttp.ClientSession, /, **options: Unpack[HttpOptions[aiohttp.ClientRequest]]
 ) -> tripcoil.Group:
@@ -176,7 +188,7 @@ def guard(
     require("session", session, aiohttp.ClientSession, "an aiohttp.ClientSession")
     require_names(aiohttp, session, "_request", "_middlewares")
     refuse_if_guarded("session", _has_breaker(session._middlewares))
-    middleware = BreakerMiddleware(**options)
+    middleware = _middleware_for(options, _socket_of(session))
     mark_guarded("session", session)
     # A cycle would delay the session's warning that it was never closed.
     reference, earlier = weakref.ref(session), vars(session).get("_request")
@@ -196,18 +208,22 @@ def guard(
 class _AnySession:
     """The innermost middleware of every request."""
 
-    def __init__(self, guarding: BreakerMiddleware) -> None:
-        self._guarding: BreakerMiddleware | None = guarding
+    def __init__(self, options: dict[str, Any]) -> None:
+        self._guarding = functools.lru_cache(KEPT)(functools.partial(_middleware_for, options))
+        self._guarding(None)  # which checks the library now
+        self._has_given_up = False
 
     async def __call__(self, request: aiohttp.ClientRequest, handler: Any) -> Any:
-        if self._guarding is None or layers.is_counted():
+        if self._has_given_up or layers.is_counted():
             return await handler(request)
         try:
             require_names(aiohttp, request, *_OF_A_REQUEST)
         except RuntimeError as error:
-            self._guarding = None
+            self._has_given_up = True
             warn_unguarded("aiohttp", error)
-        return await (self._guarding(request, handler) if self._guarding else handler(request))
+        else:
+            return await self._guarding(_socket_of(request.session))(request, handler)
+        return await handler(request)
 
 
 def _request_any(
@@ -227,7 +243,7 @@ def _guard_all(**options: Any) -> Callable[[], None]:
     # Without this name, a session's own middlewares would be lost.
     if "_middlewares" not in aiohttp.ClientSession.ATTRS:
         raise RuntimeError("its sessions have no _middlewares")
-    return _PATCHES.begin(_AnySession(BreakerMiddleware(**options)))
+    return _PATCHES.begin(_AnySession(options))
 
 
 def _has_breaker(middlewares: Any) -> bool:

@@ -15,7 +15,7 @@ import tripcoil
 from tripcoil._clients.checks import refuse_if_guarded, require, require_names
 from tripcoil._clients.grpc_rpc import Rpc, Watched
 from tripcoil._clients.grpc_stubs import KINDS, Interception, patches
-from tripcoil._clients.keys import shortened
+from tripcoil._clients.keys import default_name
 from tripcoil._clients.policy import Policy
 from tripcoil._clients.rejection import ClientRejection
 from tripcoil._clients.sharing import KEPT
@@ -41,7 +41,6 @@ __all__ = [
 _STATUSES = {code: grpc_status(code.value[0]) for code in grpc.StatusCode}
 _OUTAGES = frozenset(code for code, status in _STATUSES.items() if status in FAILING)
 _THROTTLING = frozenset(code for code, status in _STATUSES.items() if status in IGNORED)
-_LONGEST_NAME = 128
 # gRPC reports these faults of the caller's under the codes of an outage, or of an answer.
 _OWN_FAULTS = (
     "Exception serializing request!",
@@ -170,7 +169,7 @@ class _Policy(Policy[grpc.ClientCallDetails]):
     @classmethod
     def of_channel(cls, target: str, options: _Options) -> _Policy:
         """The keys are services, so the default name tells one server from another."""
-        return cls(shortened(f"grpc:{target}", _LONGEST_NAME), target, **options)
+        return cls(default_name("grpc", target), target, **options)
 
     def purpose(self) -> Any:
         return super().purpose(), self._server, self.failing

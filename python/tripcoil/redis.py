@@ -16,7 +16,7 @@ from tripcoil._clients import redis_connections, redis_hooks
 from tripcoil._clients.checks import describe, require_names
 from tripcoil._clients.database_call import DatabaseCall, DatabasePolicy
 from tripcoil._clients.everywhere import Everywhere
-from tripcoil._clients.keys import shortened
+from tripcoil._clients.keys import default_name
 from tripcoil._clients.redis_commands import Command
 from tripcoil._clients.redis_requests import Guard
 from tripcoil._clients.rejection import ClientRejection
@@ -47,7 +47,6 @@ _UNREACHABLE = (
     exceptions.ClusterError,
     exceptions.SlotNotCoveredError,
 )
-_LONGEST_NAME = 128
 _SINGLE = redis.Redis | redis.asyncio.Redis
 _CLUSTER = redis.RedisCluster | redis.asyncio.RedisCluster
 _DEFAULT_SOCKET_TIMEOUT = redis.Connection().socket_timeout  # type: ignore[no-untyped-call]
@@ -143,8 +142,7 @@ def _attach(client: Any, options: Any) -> DatabasePolicy:
     timeout = source.connection_kwargs.get("socket_timeout", _DEFAULT_SOCKET_TIMEOUT) or math.inf
     if isinstance(client, _SINGLE):
         address, sentinels = _place(client)
-        # A store and a fleet know a breaker only by its name.
-        name = shortened(f"redis:{min(sentinels)}", _LONGEST_NAME) if sentinels else "redis"
+        name = default_name("redis", min(sentinels, default=None))
         policy = _Policy(name, address, sentinels or None, **options)
         if cached := getattr(source, "cache", None) is not None:
             redis_connections.watch_client(client)

@@ -323,3 +323,27 @@ def test_a_mistake_is_refused_at_once(server, settings, error, words):
         tripcoil.guard_all(**settings)
     requests.get(server.url)
     assert counted(server.url) == {}
+
+
+@pytest.mark.parametrize("is_automatic", [False, True])
+@pytest.mark.parametrize("library", [httpx, httpx2, aiohttp], ids=lambda each: each.__name__)
+def test_servers_on_unix_sockets_are_apart_under_one_url(
+    library, is_automatic, guard_all, tmp_path, run
+):
+    async def get(socket):
+        path = str(tmp_path / socket)
+        if library is aiohttp:
+            client = aiohttp.ClientSession(connector=aiohttp.UnixConnector(path))
+        else:
+            client = library.AsyncClient(transport=library.AsyncHTTPTransport(uds=path))
+        if not is_automatic:
+            ours = importlib.import_module(f"tripcoil.{library.__name__}")
+            ours.guard(client, failure_threshold=1)
+        async with client:
+            with pytest.raises((OSError, httpx.ConnectError, httpx2.ConnectError)) as caught:
+                await client.post("http://localhost/")
+        return isinstance(caught.value, tripcoil.RejectedError)
+
+    if is_automatic:
+        guard_all(failure_threshold=1)
+    assert [run(get(socket)) for socket in "aab"] == [False, True, False]

@@ -15,8 +15,10 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar, Unpack
 from tripcoil._clients import layers
 from tripcoil._clients.checks import refuse_if_guarded, require, require_names
 from tripcoil._clients.http import HttpCall, HttpPolicy, is_answer, is_unwrapped_outage
+from tripcoil._clients.keys import default_name
 from tripcoil._clients.patches import Patches
 from tripcoil._clients.policy import Request
+from tripcoil._clients.sharing import KEPT
 from tripcoil._clients.tables import FAILING
 from tripcoil._clients.uploads import watched
 from tripcoil._errors import RejectedError
@@ -74,6 +76,11 @@ def _address(scheme: str, userinfo: bytes, host: bytes, port: int | None) -> str
     name = f"[{host.decode()}]" if b":" in host else host.decode()
     credentials = f"{userinfo.decode()}@" if userinfo else ""
     return f"{scheme}://{credentials}{name}{'' if port is None else f':{port}'}"
+
+
+def _socket_of(transport: Any) -> object:
+    """The path of a transport's Unix socket, which is its server whatever the URL, or None."""
+    return getattr(getattr(transport, "_pool", None), "_uds", None)
 
 
 class HttpxCall(HttpCall):
@@ -197,7 +204,8 @@ class Transport(Generic[Request, Response, Inner]):
         require(
             "transport", transport, base | Transport | None, f"an {library.__name__}.{self._base}"
         )
-        self._policy: HttpPolicy[Request] = HttpPolicy("http", **options)
+        name = default_name("http", _socket_of(transport))
+        self._policy: HttpPolicy[Request] = HttpPolicy(name, **options)
         self._transport: Any = transport or getattr(library, self._default)()
 
     @property
@@ -285,15 +293,24 @@ def guard(
     return group
 
 
-def patches(kind: type[HttpxCall]) -> Patches:
-    """What guards every client of the library of these calls, once it is given a policy."""
+def policies(options: dict[str, Any]) -> Callable[[object], HttpPolicy[Any]]:
+    """What `patches` begins with: it gives the policy for a Unix socket, or for None."""
+    return functools.lru_cache(KEPT)(
+        lambda socket: HttpPolicy(default_name("http", socket), **options)
+    )
 
-    def send(policy: Any, handle: Any, transport: Any, args: Any, kwargs: Any) -> Any:
-        request = args[0] if args else kwargs["request"]
+
+def patches(kind: type[HttpxCall]) -> Patches:
+    """What guards every client of the library of these calls, once it is given `policies`."""
+
+    def send(policy_for: Any, handle: Any, transport: Any, args: Any, kwargs: Any) -> Any:
+        request, policy = args[0] if args else kwargs["request"], policy_for(_socket_of(transport))
         return kind(policy, request, address(request)).send(handle, request)
 
-    async def send_async(policy: Any, handle: Any, transport: Any, args: Any, kwargs: Any) -> Any:
-        request = args[0] if args else kwargs["request"]
+    async def send_async(
+        policy_for: Any, handle: Any, transport: Any, args: Any, kwargs: Any
+    ) -> Any:
+        request, policy = args[0] if args else kwargs["request"], policy_for(_socket_of(transport))
         return await kind(policy, request, address(request)).send_async(handle, request)
 
     return Patches(

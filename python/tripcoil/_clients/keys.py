@@ -7,6 +7,7 @@ import re
 
 _NAME_BYTES = 255
 _DIGEST_BYTES = 16
+_DEFAULT_NAME_BYTES = 128
 
 
 def without_credentials(key: str, url: str) -> str:
@@ -35,3 +36,8 @@ def shortened(key: str, room: int) -> str:
         digest = hashlib.sha256(encoded).hexdigest()[:_DIGEST_BYTES]
         encoded = encoded[: room - _DIGEST_BYTES - 1] + f"~{digest}".encode()
     return encoded.decode(errors="ignore")
+
+
+def default_name(kind: str, server: object) -> str:
+    """A group's name, with the server if keys do not tell it. A store knows only names."""
+    return shortened(f"{kind}:{server}", _DEFAULT_NAME_BYTES) if server else kind
