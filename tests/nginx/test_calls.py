@@ -289,3 +289,16 @@ def test_a_permit_dropped_in_a_phase_that_cannot_yield_is_freed(nginx, phase):
     gateway = nginx("max_concurrent = 1", server, "collectgarbage('stop')")
     gateway.get_recorded("/")
     gateway.expect(ignored=1, in_flight=0)
+
+
+def test_an_aborted_call_is_recorded_after_nginx_has_dropped_a_timer(nginx):
+    busy = "ngx.timer.at(0, function() ngx.sleep(0.3) end) b:call(tostring, 1) ngx.sleep(0.4)"
+    server = content("b:call(ngx.sleep, 60)") + content(busy, "/busy")
+    settings = "slow_call = 0.5, failure_threshold = 1"
+    gateway = nginx(settings, server, http="lua_max_running_timers 1;", workers=1)
+    gateway.expected_trouble = "lua_max_running_timers are not enough"
+    gateway.get("/busy")
+    assert gateway.expected_trouble in gateway.log()
+    with gateway.send("/"):
+        time.sleep(0.6)
+    wait_for(lambda: "closed -> open" in gateway.log(), 5)

@@ -261,3 +261,29 @@ def test_a_streamed_response_counts_when_it_ends(run, backend, params, then, exp
     """)
     breaker = f"select(2, new('http')):get('http://{backend.address}')"
     assert run(f"local b = {breaker} b:acquire():ignore() return counts(b)") == expected
+
+
+def test_commands_that_prepare_a_connection_do_not_hide_an_outage(run, redis):
+    cli = ["redis-cli", "-p", str(redis[1])]
+    subprocess.run([*cli, "config", "set", "replica-serve-stale-data", "no"], check=True)
+    subprocess.run([*cli, "replicaof", "127.0.0.1", str(free_port())], check=True)
+    assert run(f"""
+        local client, breaker = connected("redis", {redis[1]})
+        for _ = 1, 3 do
+            assert(client:select(1))
+            client:get("a")
+        end
+        return breaker:stats().state
+    """) == ["open"]
+
+
+def test_a_killed_thread_gives_back_its_place(run, redis):
+    assert run(f"""
+        collectgarbage("stop")
+        local settings = {{ max_concurrent = 2 }}
+        for _ = 1, 3 do
+            local client = connected("redis", {redis[1]}, settings)
+            ngx.thread.kill(ngx.thread.spawn(client.get, client, "a"))
+        end
+        return connected("redis", {redis[1]}, settings):set("a", 1)
+    """) == ["OK"]

@@ -72,7 +72,7 @@ end
 
 ---@type tripcoil.Request[], tripcoil.Request[], table<number, tripcoil.Request>
 local by_id, unused, by_address = {}, {}, {}
-local timer_set = false
+local timer_set_at = 0
 
 --- A key for the running request or subrequest. A later one may get the same.
 ---@return number
@@ -139,16 +139,17 @@ local set_timer
 
 ---@param premature boolean
 local function on_timer(premature)
-    timer_set = false
     reap()
     if #unused < #by_id and not premature then
         set_timer()
     end
 end
 
--- If nginx has no timer to give, the next request tries again.
+-- nginx drops a timer that is due while too many run, so only one that was just set is relied on.
 function set_timer()
-    timer_set = timer_set or ngx.timer.at(REAP_SECONDS, on_timer) ~= nil
+    if math.abs(ngx.now() - timer_set_at) > REAP_SECONDS / 2 and ngx.timer.at(REAP_SECONDS, on_timer) then
+        timer_set_at = ngx.now()
+    end
 end
 
 ---@return tripcoil.Request
@@ -214,6 +215,16 @@ function request.watch(breaker, holder, is_call)
         elseif current.threads[holder] then
             current.threads[holder] = nil
         end
+    end
+end
+
+--- Has a bare permit given back if a light thread is killed before it records that.
+---@param holder userdata|false
+---@param thread thread? none once any thread may record it
+function request.entrust(holder, thread)
+    local current = holder and known()
+    if current then
+        current.threads[holder], current.callers[holder] = thread, address()
     end
 end
 

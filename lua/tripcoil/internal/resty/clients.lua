@@ -8,7 +8,8 @@ local SUCCESS, FAILURE, IGNORED = core.SUCCESS, core.FAILURE, core.IGNORED
 ---   "call"     a call
 ---   "connect"  a call that proves nothing when it works, since a frozen server still accepts connections
 ---   "wait"     waits on purpose, so it can be rejected, but counts as nothing
----   "setup"    a call that is never rejected, as that would leave the connection half prepared
+---   "setup"    a call that is never rejected, as that would leave the connection half prepared. It proves
+---              nothing when it works, since a server that refuses every read still takes it
 ---   "release"  gives up the connection
 ---@alias tripcoil.MethodRole "call"|"connect"|"wait"|"setup"|"release"
 

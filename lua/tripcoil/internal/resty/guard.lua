@@ -5,6 +5,7 @@ local clients = require("tripcoil.internal.resty.clients")
 local core = require("tripcoil.internal.core")
 local new_group = require("tripcoil.internal.group")
 local outcome = require("tripcoil.internal.outcome")
+local request = require("tripcoil.internal.request")
 local rules = require("tripcoil.internal.resty.rules")
 local unrefusable = require("tripcoil.internal.permit").unrefusable
 
@@ -102,6 +103,7 @@ end
 local function follow_body(state, permit, response)
     local read = response.body_reader
     state.reading = permit
+    request.entrust(permit._holder, nil)
     permit:_answered()
     function response.body_reader(...)
         local chunk, err, partial = read(...)
@@ -131,12 +133,12 @@ end
 --- Records what `pcall` returned of a method, and passes it on.
 ---@param state tripcoil.ClientState
 ---@param permit tripcoil.Permit
----@param proves boolean whether working is a success
+---@param role tripcoil.MethodRole
 ---@param place integer of the error among the results
 ---@param ok boolean
 ---@param ... any
 ---@return any ...
-local function finish(state, permit, proves, place, ok, ...)
+local function finish(state, permit, role, place, ok, ...)
     local result, err = ..., (select(place, ...))
     if type(result) == "table" and type(rawget(result, 1)) == "table" and result[1][1] == false then
         -- A Redis that serves nothing refuses a pipeline's first command too.
@@ -144,13 +146,14 @@ local function finish(state, permit, proves, place, ok, ...)
     end
     local verdict = ok and not result and err ~= nil and judge_error(state, err)
     state.inside, state.source_failed = false, false
-    if proves then
+    if role ~= "connect" then
         state.from_pool = false
     end
     if ok and outcome.response_status(result) then
         judge_response(state, permit, result)
     else
         verdict = verdict or ok and SUCCESS or IGNORED
+        local proves = role ~= "connect" and role ~= "setup"
         permit:_settle(verdict == SUCCESS and not proves and IGNORED or verdict, verdict == FAILURE and err or nil)
     end
     if not ok then
@@ -258,7 +261,8 @@ local function guarded(library, name, role, method)
             state.in_transaction = TRANSACTION[name]
         end
         state.inside = coroutine.running()
-        return finish(state, permit, now ~= "connect", place, pcall(run, client, state, ...))
+        request.entrust(permit._holder, state.inside)
+        return finish(state, permit, role, place, pcall(run, client, state, ...))
     end
 end
 
