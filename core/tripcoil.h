@@ -45,6 +45,10 @@ typedef struct tc_store tc_store;
 typedef struct tc_group tc_group;
 typedef struct tc_pool tc_pool;
 
+/* Keeps this library in memory even if the program unloads it, as a Lua state does when it closes.
+ * nginx and fork may still hold its handlers. */
+void tc_os_stay_loaded(void);
+
 /* ---- Errors and text ---------------------------------------------------------------------- */
 
 typedef enum {
@@ -413,9 +417,6 @@ void tc_name_cause(const tc_breaker *breaker, tc_permit *permit, const char *tex
 /* For a rejection or a transition with this reason: writes the cause of the failure that opened the
  * breaker, if one did, and returns its length. */
 size_t tc_state_cause(const tc_breaker *breaker, tc_reason reason, tc_cause out);
-
-/* A number that stands for that text, or 0 for none, so that a binding can keep its own copy. */
-uint32_t tc_state_cause_id(const tc_breaker *breaker, tc_reason reason);
 
 /* ---- Nested calls ------------------------------------------------------------------------- */
 

@@ -56,16 +56,12 @@ void tc_name_cause(const tc_breaker *breaker, tc_permit *permit, const char *tex
     permit->flags |= TC_PERMIT_HAS_CAUSE;
 }
 
-uint32_t tc_state_cause_id(const tc_breaker *breaker, tc_reason reason)
-{
-    tc_state state = tc_reason_state(reason);
-    bool blamed = state == TC_OPEN || state == TC_HALF_OPEN;
-    return blamed ? atomic_load(&tc_circuit_of(breaker)->shared->history.state_cause) : 0;
-}
-
 size_t tc_state_cause(const tc_breaker *breaker, tc_reason reason, tc_cause out)
 {
-    return tc_causes_get(tc_circuit_of(breaker)->store, tc_state_cause_id(breaker, reason), out);
+    const tc_circuit *circuit = tc_circuit_of(breaker);
+    tc_state state = tc_reason_state(reason);
+    bool blamed = state == TC_OPEN || state == TC_HALF_OPEN;
+    return tc_causes_get(circuit->store, blamed ? circuit->shared->history.state_cause : 0, out);
 }
 
 bool tc_may_be_nested(const tc_breaker *breaker, const tc_permit *permit)

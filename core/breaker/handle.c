@@ -32,7 +32,7 @@ typedef struct {
 } own_state;
 
 /* An earlier warning that has not been taken follows it, if there is room. */
-static void warn(tc_breaker *breaker, const char *what, const tc_error *cause)
+void tc_handle_warn(tc_breaker *breaker, const char *what, const tc_error *cause)
 {
     static const char also[] = "; it also ";
     char *earlier = atomic_exchange(&breaker->warning, NULL);
@@ -263,8 +263,9 @@ static bool resolve(tc_breaker *breaker, const tc_own *own, bool keeps_overrides
     /* Only now, or a child that was forked in between would keep the old circuit. */
     breaker->resolved_at = revision;
     if (new != old && !fits && !breaker->watches)
-        warn(breaker,
-             "runs without one setting, since its own and its overrides conflict: ", &misfit);
+        tc_handle_warn(
+            breaker,
+            "runs without one setting, since its own and its overrides conflict: ", &misfit);
     return true;
 }
 
@@ -320,7 +321,8 @@ void tc_handle_join(tc_breaker *breaker, const tc_settings *settings, bool waits
         breaker->note = tc_unshared_add(store, breaker->name, breaker->hold.length);
     if (is_new && time >= atomic_load(&store->next_warning)) {
         atomic_store(&store->next_warning, time + WARN_EVERY);
-        warn(breaker, "protects this process alone until it can join its store: ", &cause);
+        tc_handle_warn(breaker,
+                       "protects this process alone until it can join its store: ", &cause);
     }
 }
 

@@ -71,6 +71,9 @@ tc_own tc_handle_own(const tc_breaker *breaker);
 bool tc_handle_change(tc_breaker *breaker, const tc_own *own, bool keeps_overrides,
                       tc_error *error);
 
+/* Leaves a warning for tc_breaker_warning: `what`, and then the cause. */
+void tc_handle_warn(tc_breaker *breaker, const char *what, const tc_error *cause);
+
 /* Whether a view's slot has gone to another name, which makes whatever was just read of it void. */
 bool tc_handle_outdated(const tc_breaker *breaker);
 

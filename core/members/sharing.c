@@ -206,7 +206,11 @@ static tc_pool *make_shared(const tc_parent *parent, const tc_pool *old, const t
     bool published = locked && publish(pool, hosts, count, !old, error);
     if (locked)
         tc_store_unlock(store);
-    if (published || (!old && error->kind != TC_ERROR_MEMORY))
+    bool starts_alone = !published && !old && error->kind != TC_ERROR_MEMORY;
+    if (starts_alone)
+        tc_handle_warn(pool->hosts[0].breaker,
+                       "is in a pool that could not share its hosts: ", error);
+    if (published || starts_alone)
         return pool;
     tc_pool_free(pool);
     return NULL;

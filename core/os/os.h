@@ -32,13 +32,6 @@ bool tc_os_boot(uint64_t id[4]);
 
 bool tc_os_random(uint64_t *bits);
 
-/* A function or variable of the program that loaded this library, or NULL. */
-void *tc_os_symbol(const char *name);
-
-/* Keeps this library in memory even if the program unloads it, as a Lua state does when it closes.
- * nginx and fork may still hold its handlers. */
-void tc_os_stay_loaded(void);
-
 /* The process's one lock. It is held briefly, and never while waiting for another process. */
 void tc_os_lock(void);
 void tc_os_unlock(void);

@@ -19,9 +19,6 @@
 #define EXPORT __attribute__((visibility("default")))
 #endif
 
-/* The core's fork handlers must outlive a Lua state that unloads this module. */
-void tc_os_stay_loaded(void);
-
 static int quote(lua_State *L)
 {
     size_t length;

@@ -1,6 +1,8 @@
 #define _GNU_SOURCE
 #include "os/os.h"
 
+#include "tripcoil.h"
+
 #include <dlfcn.h>
 #include <pthread.h>
 #include <sys/random.h>
@@ -20,11 +22,6 @@ int64_t tc_os_wall_time(void)
 void tc_os_sleep(int64_t micros)
 {
     nanosleep(&(struct timespec){micros / 1000000, micros % 1000000 * 1000}, NULL);
-}
-
-void *tc_os_symbol(const char *name)
-{
-    return dlsym(RTLD_DEFAULT, name);
 }
 
 void tc_os_stay_loaded(void)

@@ -1,4 +1,5 @@
 #include "os/windows/win32.h"
+#include "tripcoil.h"
 
 #include <bcrypt.h>
 #include <string.h>
@@ -27,15 +28,6 @@ bool tc_os_random(uint64_t *bits)
 {
     errno = EIO;
     return BCryptGenRandom(NULL, (PUCHAR)bits, sizeof *bits, BCRYPT_USE_SYSTEM_PREFERRED_RNG) >= 0;
-}
-
-void *tc_os_symbol(const char *name)
-{
-    union {
-        FARPROC function;
-        void *address;
-    } found = {GetProcAddress(GetModuleHandleW(NULL), name)};
-    return found.address;
 }
 
 void tc_os_stay_loaded(void)
