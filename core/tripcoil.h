@@ -35,7 +35,7 @@
 /* Python and Lua may load their own copies of the core into one process. */
 #pragma GCC visibility push(hidden)
 
-#define TC_VERSION "0.2.0"
+#define TC_VERSION "0.3.0"
 #define TC_NOW ((double)NAN)
 #define TC_NAME_MAX 255
 #define TC_SECONDS_MAX 1e9

@@ -7,7 +7,7 @@ end
 
 local native = require("tripcoil.internal.native")
 
-local VERSION = "0.2.0"
+local VERSION = "0.3.0"
 if native.VERSION ~= VERSION then
     error(
         ("tripcoil: the Lua files are version %s, but the C module in this process is version %s; "

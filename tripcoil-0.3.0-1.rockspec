@@ -1,6 +1,6 @@
 rockspec_format = "3.0"
 package = "tripcoil"
-version = "0.2.0-1"
+version = "0.3.0-1"
 
 -- For `luarocks make`, which builds the tree that it is run in. `make rock` puts a git URL here.
 source = { url = "." }
