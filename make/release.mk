@@ -16,11 +16,6 @@ $(VENV)/release-%/.ready: build/release-%/.source $(VENV)/.ready
 	@CFLAGS=-O0 $(VENV)/bin/pip install --quiet --no-deps --upgrade --target $(@D) ./$(<D)
 	@touch $@
 
-build/release-%/rocks/.ready: build/release-%/.source | system-packages
-	@cd $(<D) && luarocks --lua-version 5.1 --tree rocks make --deps-mode none \
-		CFLAGS="-O0 -fPIC" >/dev/null
-	@touch $@
-
 .PHONY: build-release
 
-build-release: $(RELEASES:%=$(VENV)/release-%/.ready) build/release-0.1.0/rocks/.ready
+build-release: $(RELEASES:%=$(VENV)/release-%/.ready)

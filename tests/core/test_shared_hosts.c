@@ -185,6 +185,8 @@ TEST(a_worker_starts_with_hosts_that_it_has_no_room_to_share)
     assert_true(set_many_hosts(0, 100, 1));
     assert_false(tc_pool_outdated(pools[0]));
     assert_int_equal(tc_pool_size(pools[0]), TC_HOSTS_MAX);
+    assert_true(tc_breaker_warning(tc_pool_breaker(pools[0], 0), &error));
+    assert_message("could not share its hosts");
     parent.store = open_store("store", TC_STORE_VIEW, "");
     assert_false(set_hosts(1, "a", 1));
     assert_message("through a view");

@@ -2,7 +2,7 @@
 
     python tests/cross/surface.py SOURCE > tests/cross/surface.txt
 
-SOURCE is the tree that it was built from. This also runs against release 0.1.0. A parameter that
+SOURCE is the tree that it was built from. A parameter that
 can only be given by keyword ends in "=".
 """
 

@@ -1,13 +1,12 @@
-"""What is exported is frozen: it changes only on purpose, and release 0.1.0's names all stay."""
+"""What is exported is frozen: it changes only on purpose, and the last release's names all stay."""
 
-import os
 import subprocess
 import sys
 from pathlib import Path
 
 HERE = Path(__file__).parent
 ROOT = HERE.parents[1]
-RELEASE = ROOT / "build/release-0.1.0"
+RELEASE = ROOT / "build/release-0.2.0"
 
 
 def parsed(text):
@@ -15,9 +14,9 @@ def parsed(text):
     return {owner: names.split() for owner, _, names in lines}
 
 
-def surface(source, **variables):
+def surface(source):
     command = [sys.executable, HERE / "surface.py", source]
-    return parsed(subprocess.check_output(command, env=os.environ | variables, text=True))
+    return parsed(subprocess.check_output(command, text=True))
 
 
 PINNED = parsed((HERE / "surface.txt").read_text())
@@ -27,14 +26,8 @@ def test_the_exported_names_are_the_pinned_ones():
     assert surface(ROOT) == PINNED, "if you mean to keep these for ever, edit surface.txt"
 
 
-def test_every_name_of_the_first_release_stays():
-    released = surface(
-        RELEASE,
-        PYTHONPATH=f"{sys.prefix}/release-0.1.0",
-        LUA_PATH=f"{RELEASE}/rocks/share/lua/5.1/?.lua",
-        LUA_CPATH=f"{RELEASE}/rocks/lib/lua/5.1/?.so",
-    )
-    assert "history" not in released["tripcoil.Breaker"] + released["lua Breaker"]
+def test_every_name_of_the_last_release_stays():
+    released = parsed((RELEASE / "tests/cross/surface.txt").read_text())
     for owner, names in released.items():
         assert set(names) <= set(PINNED[owner]), owner
         if owner.endswith("()"):
