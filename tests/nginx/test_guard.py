@@ -285,5 +285,5 @@ def test_a_killed_thread_gives_back_its_place(run, redis):
             local client = connected("redis", {redis[1]}, settings)
             ngx.thread.kill(ngx.thread.spawn(client.get, client, "a"))
         end
-        return connected("redis", {redis[1]}, settings):set("a", 1)
+        return (connected("redis", {redis[1]}, settings):set("a", 1))
     """) == ["OK"]
