@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import contextvars
 import copy
 import functools
@@ -264,7 +265,8 @@ class _AioInterceptor(_Interceptor):
             with rpc:
                 call = await continuation(details, request)
         finally:
-            _passing.reset(token)
+            with contextlib.suppress(ValueError):  # a dropped coroutine is closed in any context
+                _passing.reset(token)
 
         if not isinstance(call, grpc.aio.Call):  # a later interceptor's own response or stream
             rpc.ignore()

@@ -117,6 +117,7 @@ def test_lua_annotates_every_setting_and_field():
 
 # The functions of the module that another file defines, by how it begins them.
 DEFINED_AS = {
+    "set_logger": "function log.set_logger(",
     "breakers": "function breaker.alive(",
     "group": "local function new_group(",
     "on": "function breaker.on_all(",

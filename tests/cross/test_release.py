@@ -9,8 +9,8 @@ from .test_docs import BLOCK, INTERPRETERS
 
 RELEASE = Path(__file__).parents[2] / "build/release-0.2.0"
 
-# Examples of an old default, each with the step that the changelog gives for it.
-STEPS = {}
+# What the changelog tells of: the self-tuning rule waits for a longer run of failures.
+STEPS = {"for _ in range(6):\n    try:": "for _ in range(16):\n    try:"}
 
 
 @pytest.mark.parametrize(

@@ -67,6 +67,7 @@ class Everywhere:
                     policy = self._attach(client, options)
                     policy.is_automatic = True
                     self._made.add(policy)
+                    policy.is_undone = self._options is None  # by another thread, meanwhile
         except Exception as error:  # the program did not ask for this, and must go on
             if not self._has_warned:
                 self._has_warned = True

@@ -194,7 +194,7 @@ class Transport(Generic[Request, Response, Inner]):
     # The names in the library of `Inner`, and of the transport to make if none is given.
     _base: ClassVar[str]
     _default: ClassVar[str]
-    is_automatic = False  # for one that `guard_all` made, which gives way to a program's own
+    _is_automatic = False  # for one that `guard_all` made, which gives way to a program's own
 
     def __init__(
         self, transport: Inner | None = None, /, **options: Unpack[HttpOptions[Request]]
@@ -287,7 +287,7 @@ def guard(
     expected = f"an {library.__name__}.Client or an {library.__name__}.AsyncClient"
     require("client", client, library.Client | library.AsyncClient, expected)
     require_names(library, client, "_transport", "_mounts")
-    refuse_if_guarded("client", any(not each.is_automatic for each in guards_of(client)))
+    refuse_if_guarded("client", any(not each._is_automatic for each in guards_of(client)))
     kind = transports[isinstance(client, library.AsyncClient)]
     group: Group = wrap_transports(client, lambda inner: kind(inner, **options)).group
     return group

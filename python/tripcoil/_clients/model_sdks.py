@@ -187,7 +187,7 @@ def _as_sdk_error(sdk: ModuleType, error: Exception, request: Any) -> Exception:
 class _Transport(shared.SyncTransport[Any, Any, Any], shared.AsyncTransport[Any, Any, Any]):
     """Guards the requests of the guarded SDK clients among those that use it."""
 
-    is_automatic = True
+    _is_automatic = True
 
     def __init__(self, transport: Any) -> None:
         self._transport = transport
@@ -213,7 +213,7 @@ def _install_transports(http_client: Any, is_automatic: bool) -> None:
         has_own = any(not isinstance(each, _Transport) for each in guards)
         refuse_if_guarded("client's http_client", has_own)
         for each in shared.guards_of(http_client):
-            each.is_automatic = False
+            each._is_automatic = False
 
 
 def _preparing(client: Any, options: Any) -> Context:
