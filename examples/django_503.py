@@ -1,6 +1,5 @@
 """A Django service that answers 503 when a breaker rejects its call to UPSTREAM_URL."""
 
-import math
 import os
 
 import requests
@@ -8,20 +7,11 @@ from django.conf import settings
 from django.core.wsgi import get_wsgi_application
 from django.http import HttpRequest, HttpResponse
 from django.urls import path
-from django.utils.deprecation import MiddlewareMixin
 
 import tripcoil.requests
 
 session = requests.Session()
 breakers = tripcoil.requests.guard(session, failure_threshold=3)
-
-
-class Unavailable(MiddlewareMixin):
-    def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
-        if not isinstance(error, tripcoil.RejectedError):
-            return None
-        seconds = math.ceil(error.retry_after or 1)
-        return HttpResponse("Try again later.", status=503, headers={"Retry-After": str(seconds)})
 
 
 def index(request: HttpRequest) -> HttpResponse:
@@ -30,5 +20,5 @@ def index(request: HttpRequest) -> HttpResponse:
 
 
 urlpatterns = [path("", index)]
-settings.configure(ROOT_URLCONF=__name__, MIDDLEWARE=[f"{__name__}.Unavailable"])
+settings.configure(ROOT_URLCONF=__name__, MIDDLEWARE=["tripcoil.django.Middleware"])
 app = get_wsgi_application()

@@ -3,7 +3,13 @@
 from tripcoil import _core, _hooks
 from tripcoil._breaker import Breaker
 from tripcoil._core import Permit
-from tripcoil._errors import BulkheadFullError, CircuitOpenError, RejectedError, StoreError
+from tripcoil._errors import (
+    BulkheadFullError,
+    CircuitOpenError,
+    RejectedError,
+    StoreError,
+    rejection,
+)
 from tripcoil._events import CallEvent, StateEvent, on
 from tripcoil._group import Group
 from tripcoil._history import HistoryEntry
@@ -34,6 +40,7 @@ __all__ = [
     "breakers",
     "guard_all",
     "on",
+    "rejection",
 ]
 
 __version__ = _core.VERSION

@@ -1,5 +1,6 @@
 """The exceptions that tripcoil raises."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from tripcoil._stats import State
@@ -86,6 +87,30 @@ class BulkheadFullError(RejectedError):
     def _why(self) -> str:
         limited = any(text.startswith("limit") for text in self._details[4:])
         return f"has too many calls in flight ({'adaptive' if limited else 'max_concurrent'})"
+
+
+def rejection(error: BaseException | None, /) -> RejectedError | None:
+    """Return the rejection that this error is, or that led to it, or else None.
+
+    Libraries wrap a rejection in their own errors. This follows causes, contexts and groups.
+    """
+    return next(rejections_behind(error), None)
+
+
+def rejections_behind(error: BaseException | None) -> Iterator[RejectedError]:
+    """An error comes before its group's members, those before its cause, and its context last."""
+    pending = [error]
+    seen = set()
+    while pending:
+        link = pending.pop()
+        if link is None or id(link) in seen:
+            continue
+        seen.add(id(link))
+        if isinstance(link, RejectedError):
+            yield link
+        pending += link.__context__, link.__cause__
+        if isinstance(link, BaseExceptionGroup):
+            pending += reversed(link.exceptions)
 
 
 class StoreError(OSError):

@@ -6,7 +6,7 @@ import sys
 from types import FrameType
 
 from tripcoil import _by_hand, _wrappers
-from tripcoil._errors import CircuitOpenError
+from tripcoil._errors import CircuitOpenError, rejections_behind
 
 # Enough to get past a wrapper or an ExitStack. More would tell apart the routes to one caller.
 _FRAMES = 4
@@ -31,16 +31,7 @@ def site_of(function: object) -> int:
 
 def stems_from_rejection(error: BaseException, name: str) -> bool:
     """Whether this is a rejection by the breaker of that name, or was raised because of one."""
-    pending: list[BaseException | None] = [error]
-    seen = set()
-    while pending:
-        link = pending.pop()
-        if link is None or id(link) in seen:
-            continue
-        seen.add(id(link))
-        if isinstance(link, CircuitOpenError) and link._details[:1] == (name,):
-            return True
-        pending += link.__cause__, link.__context__
-        if isinstance(link, BaseExceptionGroup):
-            pending += link.exceptions
-    return False
+    return any(
+        isinstance(each, CircuitOpenError) and each._details[:1] == (name,)
+        for each in rejections_behind(error)
+    )

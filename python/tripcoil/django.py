@@ -1,16 +1,20 @@
-"""A breaker for each of Django's databases."""
+"""A breaker for each of Django's databases, and middleware that answers a rejection with 503."""
 
 from __future__ import annotations
 
 import contextlib
+import sys
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, Unpack
 
 from django import db
+from django.core.signals import got_request_exception
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.backends.utils import CursorWrapper
+from django.utils.deprecation import MiddlewareMixin
 
 import tripcoil
+from tripcoil import _unavailable
 from tripcoil._clients import sql_errors
 from tripcoil._clients.checks import require
 from tripcoil._clients.everywhere import Everywhere
@@ -31,7 +35,7 @@ from tripcoil._clients.wrapping import UNCHANGED, Context, Hook, Hooks
 if TYPE_CHECKING:
     from tripcoil._clients.policy import Options
 
-__all__ = ["BulkheadFullError", "CircuitOpenError", "guard", "is_outage"]
+__all__ = ["BulkheadFullError", "CircuitOpenError", "Middleware", "guard", "is_outage"]
 
 # By alias, and under None for every other.
 _policies: dict[str | None, SqlPolicy] = {}
@@ -54,6 +58,37 @@ class CircuitOpenError(_Rejection, tripcoil.CircuitOpenError):
 
 class BulkheadFullError(_Rejection, tripcoil.BulkheadFullError):
     """A `tripcoil.BulkheadFullError` that is also a `django.db.OperationalError`."""
+
+
+class Middleware(MiddlewareMixin):  # type: ignore[misc]
+    """Turns a rejection that nothing handles into a 503. List it first in `MIDDLEWARE`."""
+
+    def __init__(self, get_response: Callable[[Any], Any]) -> None:
+        super().__init__(get_response)
+        got_request_exception.connect(_note_rejection)
+
+    def process_exception(self, request: Any, exception: Exception) -> Any:
+        """Answer for a view."""
+        return _answer(tripcoil.rejection(exception))
+
+    def process_response(self, request: Any, response: Any) -> Any:
+        """Answer for later middleware, whose error Django has already turned into a 500."""
+        rejected = vars(request).pop("_tripcoil_rejection", None)
+        return (_answer(rejected) if response.status_code == 500 else None) or response
+
+
+def _note_rejection(request: Any = None, **others: object) -> None:
+    if request is not None and (rejected := tripcoil.rejection(sys.exception())):
+        request._tripcoil_rejection = rejected
+
+
+def _answer(rejected: tripcoil.RejectedError | None) -> Any:
+    from django.http import HttpResponse  # too early while Django loads a database's backend
+
+    if rejected is None:
+        return None
+    headers = _unavailable.headers(rejected)
+    return HttpResponse(_unavailable.BODY, status=_unavailable.STATUS, headers=headers)
 
 
 class _Call(SqlCall):
