@@ -13,8 +13,8 @@
  * Threads and processes. Any thread may use a handle, a pool or a store at any time. A permit
  * belongs to one thread at a time. Functions that take a `tc_error` may allocate and make system
  * calls, and some wait for a store's lock, for a second if its holder is stopped. The others never
- * wait for another process. They allocate only on meeting changed settings, and make a system call
- * only in a store, to look for dead processes or for room.
+ * wait for another process. They allocate only on meeting changed settings or for a warning, and
+ * make a system call only in a store, to look for dead processes or for room.
  *
  * Time. `now` is TC_NOW, and the core reads the monotonic clock if a rule needs it, or the seconds
  * that a user's clock returned. One breaker uses one kind throughout. Times are kept in whole
@@ -155,6 +155,7 @@ typedef struct {
     double value[TC_SETTINGS]; /* 0 is off */
     uint64_t given;            /* a bit for each setting that the user named */
     tc_scope scope;
+    bool all_in_shadow, all_disabled; /* see tc_settings_switch */
 } tc_settings;
 
 static inline bool tc_given(const tc_settings *settings, tc_setting setting)
@@ -214,6 +215,23 @@ bool tc_setting_check(tc_setting setting, tc_value value, tc_error *error);
 /* Words the refusal of an object that the binding found unfit, such as a clock it cannot call. */
 void tc_setting_refuse(tc_setting setting, const char *shown, tc_error *error);
 
+/* ---- The environment ---------------------------------------------------------------------- */
+
+/* These take the variables' values, or NULL. nginx hides them from its workers, so the binding
+ * chooses when to read them. */
+
+/* Applies TRIPCOIL_SHADOW and TRIPCOIL_DISABLED to finished settings. The first is `shadow`, which
+ * then only an override can turn off. With the second a handle stays out of its store, and is
+ * disabled for good. */
+bool tc_settings_switch(tc_settings *settings, const char *shadow, const char *disabled,
+                        tc_error *error);
+
+enum { TC_PATH_MAX = 4096 };
+
+/* Writes the path in TRIPCOIL_STORE, or "" for none. That is the `store` of whatever has a name of
+ * its own, and neither that setting nor `clock`. */
+bool tc_default_store(const char *text, char path[TC_PATH_MAX], tc_error *error);
+
 /* ---- States and results ------------------------------------------------------------------- */
 
 typedef enum { TC_CLOSED, TC_OPEN, TC_HALF_OPEN, TC_FORCED_OPEN, TC_DISABLED, TC_STATES } tc_state;
@@ -266,7 +284,7 @@ enum {
     TC_REJECTED_OPEN = 1 << 0, /* open, forced open, or half-open with every probe out */
     TC_REJECTED_FULL = 1 << 1, /* max_concurrent calls are in flight */
     TC_REJECTED = TC_REJECTED_OPEN | TC_REJECTED_FULL,
-    TC_SHADOWED = 1 << 2,    /* with a rejection: announce it, then run the call all the same */
+    TC_SHADOWED = 1 << 2,    /* with a rejection: announce it, then run the call and record it */
     TC_PROBE = 1 << 3,       /* the permit is a probe */
     TC_CHANGED = 1 << 4,     /* this caller made a transition, and is the only one told */
     TC_WARNING = 1 << 5,     /* log tc_breaker_warning */
@@ -337,7 +355,7 @@ typedef enum {
 } tc_outcome;
 
 /* One admitted call. It may be moved but not copied, and must be recorded on the breaker that gave
- * it. With `flags` 0 it is inert and recording it does nothing, as after a rejection or a record.
+ * it. With `flags` 0 it is inert and recording it does nothing, as after a refusal or a record.
  * Bindings read `flags`, `reason` and `retry_after`; the rest is the core's. */
 typedef struct {
     uint32_t flags;
@@ -370,7 +388,10 @@ enum {
     /* For a call that must run, such as a statement in a transaction that has begun. It counts as
      * usual while the breaker is closed, and otherwise only in the lifetime counts. */
     TC_UNREFUSABLE = 1 << 0,
-    TC_HAS_NO_SITE_YET = 1 << 1 /* see "Nested calls" */
+    TC_HAS_NO_SITE_YET = 1 << 1, /* see "Nested calls" */
+    /* For a step towards a call, such as BEGIN, whose success counts as nothing. In shadow the call
+     * itself follows, so the step counts as rejected only if it fails. */
+    TC_PRELIMINARY = 1 << 2
 };
 
 /* Gives a permit or a rejection. `permit` need not be initialised. `how` is 0 or those flags, and
@@ -509,6 +530,10 @@ typedef enum {
     TC_STAT_IGNORED,
     TC_STAT_REJECTED,
     TC_STAT_OPENED,
+    /* Of the calls that ran in shadow, although they were rejected. */
+    TC_STAT_SHADOW_FAILURES,
+    TC_STAT_SHADOW_SUCCESSES,
+    TC_STAT_SHADOW_FAILURE_SECONDS,
     TC_STAT_CALLS_IN_WINDOW,
     TC_STAT_FAILURE_RATE,
     TC_STAT_SLOW_RATE,
@@ -536,6 +561,8 @@ typedef enum {
 /* Why an adaptive breaker limits its calls. Store files keep these numbers. */
 typedef enum { TC_LIMIT_QUEUEING, TC_LIMIT_RECOVERING } tc_limit_reason;
 
+const char *tc_limit_reason_name(tc_limit_reason reason);
+
 typedef struct {
     tc_state state;
     tc_reason reason;
@@ -560,13 +587,19 @@ void tc_tell_time(tc_breaker *breaker, double now);
 /* ---- History ------------------------------------------------------------------------------ */
 
 /* Store files keep these numbers. */
-typedef enum { TC_ENTRY_TRANSITION, TC_ENTRY_SET, TC_ENTRY_UNSET } tc_entry_kind;
+typedef enum {
+    TC_ENTRY_TRANSITION,
+    TC_ENTRY_SET,
+    TC_ENTRY_UNSET,
+    TC_ENTRY_LIMIT_SET,
+    TC_ENTRY_LIMIT_LIFTED
+} tc_entry_kind;
 
 typedef struct {
     double time; /* seconds since 1970 */
     tc_state old, new;
-    const char *reason; /* a reason's name; or "set" or "unset", which change no state */
-    tc_cause cause;     /* of the failure that opened the breaker; or the settings that changed */
+    const char *reason; /* a reason's name; or "set", "unset", "limit_set" or "limit_lifted" */
+    tc_cause cause;     /* of the failure that opened the breaker; or the settings, or the limit */
     uint64_t calls;     /* in the window just before; above 65,535, rounded down to 16 bits */
     double failure_rate, slow_rate;
 } tc_history_entry;
@@ -579,7 +612,8 @@ typedef struct {
 } tc_history;
 
 /* Gives the last 16 transitions, the last 2 from closed to open however old, and the last 5 changes
- * of settings, oldest first, whoever made them. One whose maker died in the act is left out. */
+ * of settings or limit, oldest first, whoever made them. One whose maker died in the act is left
+ * out. */
 void tc_read_history(const tc_breaker *breaker, tc_history *history);
 
 /* ---- Metrics ------------------------------------------------------------------------------ */
@@ -595,7 +629,7 @@ typedef struct {
 
 enum { TC_DURATION_BUCKETS = 16 };
 
-enum { TC_METRICS = 21 };
+enum { TC_METRICS = 24 };
 extern const tc_metric tc_metrics[TC_METRICS];
 
 typedef struct {

@@ -7,9 +7,22 @@
 #include "circuit/retry_budget.h"
 #include "store/causes.h"
 
+TC_NOINLINE static tc_result warn_of_limit(tc_breaker *breaker, tc_result result)
+{
+    tc_error known = {0};
+    if (result & TC_LIMIT_SET)
+        tc_explain(breaker, TC_LIMITED, known.message);
+    tc_handle_warn(breaker,
+                   result & TC_LIMIT_SET ? "limits its calls in flight: " : "has lifted its limit",
+                   &known);
+    return result & ~(tc_result)(TC_LIMIT_SET | TC_LIMIT_LIFTED);
+}
+
 tc_result tc_admit(tc_breaker *breaker, tc_permit *permit, unsigned how, uint64_t site, double now)
 {
     tc_result result = tc_circuit_admit(tc_circuit_of(breaker), permit, how, site, now);
+    if (TC_UNLIKELY(result & (TC_LIMIT_SET | TC_LIMIT_LIFTED)))
+        result = warn_of_limit(breaker, result);
     return atomic_load(&breaker->warning) && result != TC_WANTS_SITE ? result | TC_WARNING : result;
 }
 

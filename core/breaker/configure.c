@@ -47,6 +47,7 @@ bool tc_breaker_configure(tc_breaker *breaker, const tc_settings *changes, tc_er
     tc_handle_lock(breaker);
     tc_own own = tc_handle_own(breaker);
     bool done = tc_settings_resolve(&own.settings, &own.settings, changes, NULL, error) &&
+                (!own.settings.all_in_shadow || tc_settings_put(&own.settings, TC_SHADOW, 1)) &&
                 tc_handle_change(breaker, &own, true, error);
     if (done && breaker->hold.slot != TC_NONE && !breaker->watches)
         tc_slot_sign(&breaker->hold, &own.settings, true);

@@ -151,6 +151,8 @@ static void begin_on_state(const tc_breaker *breaker, tc_circuit *circuit)
 {
     if (circuit->read_only)
         return;
+    if (circuit->settings.all_disabled)
+        atomic_store(&circuit->shared->control, TC_REASON_DISABLE);
     if (circuit->store)
         clear_earlier_boot(circuit);
     if (!breaker->watches)

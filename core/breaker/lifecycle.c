@@ -9,6 +9,8 @@
 tc_breaker *tc_breaker_new(const char *name, size_t length, const tc_settings *settings,
                            tc_store *store, tc_error *error)
 {
+    if (settings->all_disabled)
+        store = NULL;
     if (store && !tc_store_writable(store, error))
         return NULL;
     tc_breaker *breaker = tc_handle_allocate(name, length, store, error);

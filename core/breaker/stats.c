@@ -21,6 +21,9 @@ static const struct {
     [TC_STAT_IGNORED] = {"ignored", TC_VALUE_INTEGER},
     [TC_STAT_REJECTED] = {"rejected", TC_VALUE_INTEGER},
     [TC_STAT_OPENED] = {"opened", TC_VALUE_INTEGER},
+    [TC_STAT_SHADOW_FAILURES] = {"shadow_failures", TC_VALUE_INTEGER},
+    [TC_STAT_SHADOW_SUCCESSES] = {"shadow_successes", TC_VALUE_INTEGER},
+    [TC_STAT_SHADOW_FAILURE_SECONDS] = {"shadow_failure_seconds", TC_VALUE_NUMBER},
     [TC_STAT_CALLS_IN_WINDOW] = {"calls_in_window", TC_VALUE_INTEGER},
     [TC_STAT_FAILURE_RATE] = {"failure_rate", TC_VALUE_NUMBER},
     [TC_STAT_SLOW_RATE] = {"slow_rate", TC_VALUE_NUMBER},
@@ -45,11 +48,6 @@ static const struct {
 const char *tc_stat_name(tc_stat stat)
 {
     return table[stat].name;
-}
-
-const char *tc_limit_reason_name(tc_limit_reason reason)
-{
-    return reason == TC_LIMIT_RECOVERING ? "recovering" : "queueing";
 }
 
 tc_value tc_stat_get(const tc_stats *stats, tc_stat stat)
@@ -126,6 +124,9 @@ void tc_read_stats(tc_breaker *breaker, tc_stats *stats, double now)
         uint64_t forgotten = atomic_load(&shared->forgotten[i]);
         value[i] = counts[i] > forgotten ? count(counts[i] - forgotten) : 0;
     }
+    value[TC_STAT_SHADOW_FAILURES] = count(atomic_load(&shared->shadow_failures));
+    value[TC_STAT_SHADOW_SUCCESSES] = count(atomic_load(&shared->shadow_successes));
+    value[TC_STAT_SHADOW_FAILURE_SECONDS] = count(atomic_load(&shared->shadow_micros)) / 1e6;
 
     tc_counts window = tc_history_window(circuit, control, now);
     value[TC_STAT_CALLS_IN_WINDOW] = (double)window.calls;

@@ -3,8 +3,6 @@
 
 #include "breaker/handle.h"
 
-const char *tc_limit_reason_name(tc_limit_reason reason);
-
 /* Whether the metrics leave the breaker out, as one that will get no more calls. */
 bool tc_breaker_retired(const tc_breaker *breaker);
 

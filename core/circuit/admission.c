@@ -4,6 +4,7 @@
 #include "circuit/adaptive.h"
 #include "circuit/history.h"
 #include "circuit/in_flight.h"
+#include "circuit/orphans.h"
 #include "circuit/probes.h"
 #include "circuit/ramp.h"
 #include "circuit/retry_budget.h"
@@ -97,6 +98,14 @@ static tc_reason judge_waiting(const request *call, bool *limited)
                : TC_NO_RULE;
 }
 
+static tc_result note_limit(const request *call, bool refuses)
+{
+    tc_entry_kind kind;
+    if (!tc_history_note_limit(call->circuit, call->control, refuses, call->permit->started, &kind))
+        return 0;
+    return kind == TC_ENTRY_LIMIT_SET ? TC_LIMIT_SET : TC_LIMIT_LIFTED;
+}
+
 static tc_result decide(request *call, uint64_t site)
 {
     tc_circuit *circuit = call->circuit;
@@ -112,10 +121,16 @@ static tc_result decide(request *call, uint64_t site)
             call->control = tc_control_settle(circuit, call->now, &result);
         }
         if (tc_control_closed(call->control)) {
+            if (!result && tc_has_orphans(circuit)) {
+                result = tc_orphans_judge(circuit, call->control, call->now);
+                continue;
+            }
             bool limited = false;
             tc_reason rule = result ? TC_NO_RULE : judge_waiting(call, &limited);
+            if (circuit->adaptive && !result && rule == TC_NO_RULE)
+                result = note_limit(call, limited);
             if (limited && !(call->how & (TC_UNREFUSABLE | TC_LAST_RESORT)))
-                return refuse(call, TC_REJECTED_FULL | TC_LIMITED);
+                return result | refuse(call, TC_REJECTED_FULL | TC_LIMITED);
             if (rule == TC_NO_RULE)
                 return result | grant_closed(call);
             tc_control_hold(circuit, call->control, rule, -1, call->now, &result);
@@ -132,11 +147,22 @@ static tc_result decide(request *call, uint64_t site)
     }
 }
 
-tc_result tc_reject(tc_circuit *circuit, tc_result result)
+tc_result tc_reject(tc_circuit *circuit, tc_permit *permit, unsigned how, tc_result result,
+                    double now)
 {
-    if (!circuit->read_only)
+    bool runs = circuit->settings.value[TC_SHADOW] != 0;
+    bool counts_later = runs && (how & TC_PRELIMINARY);
+    if (circuit->read_only)
+        return runs ? result | TC_SHADOWED : result;
+    if (!counts_later)
         atomic_fetch_add(&circuit->shared->rejected, 1);
-    return circuit->settings.value[TC_SHADOW] != 0 ? result | TC_SHADOWED : result;
+    if (!runs)
+        return result;
+    permit->flags = TC_PERMIT_LIVE | TC_PERMIT_ASIDE | TC_PERMIT_TIMED | TC_PERMIT_SHADOW |
+                    (counts_later ? TC_PERMIT_PRELIMINARY : 0);
+    permit->started = tc_time(now);
+    permit->took = -1;
+    return result | TC_SHADOWED;
 }
 
 /* Out of line, so that a call that needs none of it saves no registers. */
@@ -150,7 +176,9 @@ TC_NOINLINE static tc_result admit_by_rules(tc_circuit *circuit, tc_permit *perm
         return TC_WANTS_SITE;
     }
     tc_result result = circuit->read_only ? refuse(&call, TC_REJECTED_OPEN) : decide(&call, site);
-    return (result & TC_REJECTED) && !(how & TC_PICKED) ? tc_reject(circuit, result) : result;
+    return (result & TC_REJECTED) && !(how & TC_PICKED)
+               ? tc_reject(circuit, permit, how, result, now)
+               : result;
 }
 
 /* A healthy call that nothing has to count returns early, and so does its record. Without that it

@@ -52,16 +52,24 @@ typedef struct tc_circuit {
 
 /* Private permit flags. */
 enum {
-    TC_PERMIT_NUMBERED = 1 << 3,    /* `number` is set */
-    TC_PERMIT_ANSWERED = 1 << 4,    /* the call no longer waits, but goes on */
-    TC_PERMIT_ASIDE = 1 << 5,       /* goes to the lifetime counts and decides nothing */
-    TC_PERMIT_TIMED = 1 << 6,       /* `started` is set */
-    TC_PERMIT_COARSE = 1 << 7,      /* from the coarse clock, in a fast loop */
-    TC_PERMIT_SLOW = 1 << 9,        /* it was answered slowly */
-    TC_PERMIT_HAS_CAUSE = 1 << 10,  /* `cause` is set */
-    TC_PERMIT_OPEN_ENDED = 1 << 11, /* with ANSWERED: see tc_open_ended */
-    TC_PERMIT_LAST_RESORT = 1 << 12 /* a retry on an ejected host, which a success brings back */
+    TC_PERMIT_NUMBERED = 1 << 3,     /* `number` is set */
+    TC_PERMIT_ANSWERED = 1 << 4,     /* the call no longer waits, but goes on */
+    TC_PERMIT_ASIDE = 1 << 5,        /* goes to the lifetime counts and decides nothing */
+    TC_PERMIT_TIMED = 1 << 6,        /* `started` is set */
+    TC_PERMIT_COARSE = 1 << 7,       /* from the coarse clock, in a fast loop */
+    TC_PERMIT_SLOW = 1 << 9,         /* it was answered slowly */
+    TC_PERMIT_HAS_CAUSE = 1 << 10,   /* `cause` is set */
+    TC_PERMIT_OPEN_ENDED = 1 << 11,  /* with ANSWERED: see tc_open_ended */
+    TC_PERMIT_LAST_RESORT = 1 << 12, /* a retry on an ejected host, which a success brings back */
+    TC_PERMIT_SHADOW = 1 << 13,      /* with ASIDE: it was rejected, and runs all the same */
+    TC_PERMIT_PRELIMINARY = 1 << 14  /* with that: `rejected` has yet to count it */
 };
+
+/* Whether it makes no transitions: a view's, or one under TRIPCOIL_DISABLED. */
+static inline bool tc_is_frozen(const tc_circuit *circuit)
+{
+    return circuit->read_only || circuit->settings.all_disabled;
+}
 
 /* The time for windows and budgets, which may lag tc_time by one kernel tick. */
 static inline int64_t tc_call_time(const tc_circuit *circuit, double now)

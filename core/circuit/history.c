@@ -7,6 +7,9 @@
  *     seal    32 bits of cause, 16 of order, 16 of a checksum of all the rest; 0 while written
  *     since   51 bits of time, 12 of state, and a 1
  *
+ * A limit's entries go with the changes. In place of a cause they have 31 bits of limit and 1 of
+ * reason. `limit_noted` is 30 bits of the second when one was last set, a 1, and whether it holds.
+ *
  * A writer takes the next place in the ring, so one that dies or pauses costs a place and holds up
  * nobody. The seal keeps a reader from a half-written entry, and its checksum from one that a
  * writer went on with after a whole lap. An order is drawn before its transition's
@@ -14,6 +17,7 @@
  */
 #include "circuit/history.h"
 
+#include "circuit/adaptive.h"
 #include "circuit/failures.h"
 #include "circuit/window.h"
 #include "store/causes.h"
@@ -193,6 +197,37 @@ void tc_history_note_override(tc_circuit *circuit, const tc_settings *old, const
     note_settings(circuit, TC_ENTRY_SET, new, set);
 }
 
+/* A limit that comes and goes is noted once a minute. The one that follows every opening is no news
+ * until it refuses a call. */
+bool tc_history_note_limit(tc_circuit *circuit, uint64_t control, bool refuses, int64_t time,
+                           tc_entry_kind *kind)
+{
+    enum { HOLDS = 1, EVER = 2, SECOND = 4, PAUSE = 60 * SECOND };
+    tc_half *noted = &circuit->shared->history.limit_noted;
+    uint32_t old = atomic_load(noted), new = old & ~(uint32_t)HOLDS, cause = 0;
+    bool holds = tc_adaptive_has_limit(&circuit->shared->adaptive);
+    if (holds == (old & HOLDS))
+        return false;
+    if (holds) {
+        tc_stats stats = {.state = TC_CLOSED};
+        tc_adaptive_read(circuit, &stats);
+        double limit = stats.value[TC_STAT_LIMIT];
+        bool recovering = stats.value[TC_STAT_LIMIT_REASON] == TC_LIMIT_RECOVERING;
+        new = (uint32_t)tc_tick(time, 1000000) * SECOND | EVER | HOLDS;
+        if (isnan(limit) || (recovering && !refuses) || (old && new - old < PAUSE))
+            return false;
+        cause = (uint32_t)fmin(limit, INT32_MAX) << 1 | recovering;
+    }
+    if (!atomic_compare_exchange_strong(noted, &old, new))
+        return false;
+    *kind = holds ? TC_ENTRY_LIMIT_SET : TC_ENTRY_LIMIT_LIFTED;
+    tc_draft draft =
+        draft_of(circuit, *kind, control, tc_control_reason(control), tc_seconds(time));
+    draft.cause = cause;
+    write_entry(circuit, CHANGE_RING, &draft);
+    return true;
+}
+
 void tc_history_start(tc_circuit *circuit, double now)
 {
     uint64_t none = 0;
@@ -210,7 +245,7 @@ static bool read_entry(const tc_stored_entry *stored, tc_draft *draft)
                         (uint32_t)(seal >> 32), (uint16_t)(seal >> 16)};
     return seal == seal_of(draft) && seal == atomic_load(&stored->seal) &&
            (draft->event >> OLD_SHIFT & 7) < TC_STATES &&
-           (draft->event >> KIND_SHIFT & 15) <= TC_ENTRY_UNSET;
+           (draft->event >> KIND_SHIFT & 15) <= TC_ENTRY_LIMIT_LIFTED;
 }
 
 /* Reads a ring's whole entries, oldest first, and returns how many. */
@@ -273,9 +308,13 @@ static size_t read_transitions(const tc_circuit *circuit, tc_draft *out)
 
 static void describe(const tc_circuit *circuit, const tc_draft *draft, tc_history_entry *entry)
 {
-    static const char *const changes[] = {[TC_ENTRY_SET] = "set", [TC_ENTRY_UNSET] = "unset"};
+    static const char *const changes[] = {[TC_ENTRY_SET] = "set",
+                                          [TC_ENTRY_UNSET] = "unset",
+                                          [TC_ENTRY_LIMIT_SET] = "limit_set",
+                                          [TC_ENTRY_LIMIT_LIFTED] = "limit_lifted"};
     tc_reason reason = draft->event % TC_REASONS;
-    const char *change = changes[draft->event >> KIND_SHIFT & 15];
+    tc_entry_kind kind = draft->event >> KIND_SHIFT & 15;
+    const char *change = changes[kind];
     *entry = (tc_history_entry){.time = tc_seconds((int64_t)(draft->event >> TIME_SHIFT)),
                                 .old = (tc_state)(draft->event >> OLD_SHIFT & 7),
                                 .new = tc_reason_state(reason),
@@ -283,7 +322,11 @@ static void describe(const tc_circuit *circuit, const tc_draft *draft, tc_histor
                                 .calls = unpacked(draft->window >> 2 * COUNT_BITS)};
     entry->failure_rate = tc_window_rate(unpacked(draft->window >> COUNT_BITS), entry->calls);
     entry->slow_rate = tc_window_rate(unpacked(draft->window), entry->calls);
-    tc_causes_get(circuit->store, draft->cause, entry->cause);
+    if (kind == TC_ENTRY_LIMIT_SET)
+        snprintf(entry->cause, sizeof entry->cause, "limit=%u %s", (unsigned)(draft->cause >> 1),
+                 tc_limit_reason_name(draft->cause & 1));
+    else
+        tc_causes_get(circuit->store, draft->cause, entry->cause);
 }
 
 void tc_history_read(const tc_circuit *circuit, tc_history *history)

@@ -1,4 +1,4 @@
-/* A breaker's last transitions and changes of settings, and the age of its state. */
+/* A breaker's last transitions and changes of settings or limit, and the age of its state. */
 #ifndef TRIPCOIL_HISTORY_H
 #define TRIPCOIL_HISTORY_H
 
@@ -19,6 +19,11 @@ void tc_history_commit(tc_circuit *circuit, const tc_draft *draft, uint64_t from
 
 /* Adds the difference between two overrides, such as "cooldown=5 probes=2". */
 void tc_history_note_override(tc_circuit *circuit, const tc_settings *old, const tc_settings *new);
+
+/* After the self-tuning rule has judged a call at `time`: adds that its limit was set or lifted, if
+ * that is news. Says whether this caller added an entry, and of which kind. */
+bool tc_history_note_limit(tc_circuit *circuit, uint64_t control, bool refuses, int64_t time,
+                           tc_entry_kind *kind);
 
 /* Starts the age of a state that has none: a new breaker's, or one entered without the time. */
 void tc_history_start(tc_circuit *circuit, double now);

@@ -24,7 +24,8 @@ typedef struct {
     unsigned shift, bits;
 } field;
 
-static const field RUNNING = {0, 20}, TIMED = {20, 16}, WAITING = {36, 16}, TAG = {52, 12};
+static const field RUNNING = {0, 20}, TIMED = {20, 16};
+static const field WAITING = {TC_WAITING_SHIFT, 16}, TAG = {TC_TAG_SHIFT, 12};
 static const field CALLS = {0, 20}, DEADLINE = {20, 44};
 
 enum {
@@ -103,6 +104,22 @@ uint64_t tc_flight_waiting(const tc_circuit *circuit, uint64_t control)
 {
     return sum(circuit,
                (question){WAITING, tag_of(circuit, control, false), ~UINT64_C(1), NULL, false});
+}
+
+uint64_t tc_flight_waiting_in(const tc_circuit *circuit, uint64_t control, uint64_t cell)
+{
+    return (get(cell, TAG) ^ tag_of(circuit, control, false)) >> 1 ? 0 : get(cell, WAITING);
+}
+
+uint64_t tc_flight_waiting_of_dead(const tc_circuit *circuit, uint64_t control)
+{
+    uint64_t total = 0;
+    for (uint32_t row = 0, rows = tc_rows_used(circuit->store); row < rows; row++) {
+        uint64_t cell = atomic_load(tc_flight_cell(circuit->store, row, circuit->slot));
+        uint64_t calls = tc_flight_waiting_in(circuit, control, cell);
+        total += calls && !tc_row_alive(circuit->store, row) ? calls : 0;
+    }
+    return total;
 }
 
 static bool drop_dead(const tc_circuit *circuit)

@@ -15,6 +15,12 @@ void tc_flight_leave(tc_permit *permit, bool finished);
 uint64_t tc_flight_running(const tc_circuit *circuit);
 uint64_t tc_flight_waiting(const tc_circuit *circuit, uint64_t control);
 
+/* The same for one cell, such as a dead process has left. */
+uint64_t tc_flight_waiting_in(const tc_circuit *circuit, uint64_t control, uint64_t cell);
+
+/* The same for the dead processes of a store that nobody has replaced. */
+uint64_t tc_flight_waiting_of_dead(const tc_circuit *circuit, uint64_t control);
+
 /* Drops the calls of processes that have died, and says whether there were any. That takes system
  * calls, so it does nothing if it has been done very lately. Call it before a rejection. */
 bool tc_flight_drop_dead(tc_circuit *circuit);

@@ -199,6 +199,21 @@ static tc_result count_as_nothing(tc_circuit *circuit, tc_permit *permit)
     return 0;
 }
 
+/* A call that would have been rejected only tells the operator what became of it. */
+static tc_result count_in_shadow(tc_circuit *circuit, tc_permit *permit, tc_outcome outcome)
+{
+    tc_shared *shared = circuit->shared;
+    if (outcome != TC_IGNORED && (permit->flags & TC_PERMIT_PRELIMINARY))
+        atomic_fetch_add(&shared->rejected, 1);
+    if (outcome != TC_IGNORED)
+        atomic_fetch_add(
+            outcome == TC_FAILURE ? &shared->shadow_failures : &shared->shadow_successes, 1);
+    if (outcome == TC_FAILURE && permit->took > 0)
+        atomic_fetch_add(&shared->shadow_micros, (uint64_t)permit->took);
+    permit->took = -1;
+    return 0;
+}
+
 static tc_result count_outcome(tc_circuit *circuit, tc_permit *permit, bool failed, double delay,
                                double now)
 {
@@ -247,10 +262,11 @@ TC_NOINLINE static tc_result record_by_rules(tc_circuit *circuit, tc_permit *per
         bool late = is_for_adaptive(circuit, permit) && tc_adaptive_left_late(circuit, permit);
         outcome = late || (permit->flags & TC_PERMIT_SLOW) ? TC_FAILURE : TC_IGNORED;
     }
-    tc_result result = is_parents_probe(circuit, permit) ? 0
-                       : outcome == TC_IGNORED
-                           ? count_as_nothing(circuit, permit)
-                           : count_outcome(circuit, permit, outcome == TC_FAILURE, delay, now);
+    tc_result result =
+        is_parents_probe(circuit, permit)  ? 0
+        : permit->flags & TC_PERMIT_SHADOW ? count_in_shadow(circuit, permit, outcome)
+        : outcome == TC_IGNORED            ? count_as_nothing(circuit, permit)
+                                : count_outcome(circuit, permit, outcome == TC_FAILURE, delay, now);
     permit->slow = permit->flags & TC_PERMIT_SLOW;
     permit->flags = 0;
     return result;

@@ -138,7 +138,7 @@ static void start_ramp(tc_circuit *circuit, uint64_t from, bool ramps, double no
 bool tc_control_begin(tc_circuit *circuit, uint64_t from, tc_reason reason, double now,
                       tc_result *result)
 {
-    if (circuit->read_only)
+    if (tc_is_frozen(circuit))
         return true;
     tc_adaptive_prepare(circuit, from, reason, now);
     unsigned step = reason == TC_REASON_COOLDOWN ? tc_control_step(from) : 0;
@@ -155,7 +155,7 @@ bool tc_control_begin(tc_circuit *circuit, uint64_t from, tc_reason reason, doub
 bool tc_control_resume_probing(tc_circuit *circuit, uint64_t from, unsigned reported,
                                unsigned failed, tc_result *result)
 {
-    if (circuit->read_only)
+    if (tc_is_frozen(circuit))
         return true;
     uint64_t serial = next_serial(circuit);
     tc_probes_carry_over(circuit, from, serial, reported, failed);
@@ -165,7 +165,7 @@ bool tc_control_resume_probing(tc_circuit *circuit, uint64_t from, unsigned repo
 bool tc_control_hold(tc_circuit *circuit, uint64_t from, tc_reason reason, double seconds,
                      double now, tc_result *result)
 {
-    if (circuit->read_only)
+    if (tc_is_frozen(circuit))
         return true;
     int64_t time = tc_time(now);
     unsigned step = tc_control_step(from);
@@ -191,7 +191,7 @@ uint64_t tc_control_settle(tc_circuit *circuit, double now, tc_result *result)
         bool probing = tc_reason_state(reason) == TC_HALF_OPEN;
         tc_reason due =
             probing ? tc_probes_verdict(circuit, control) : tc_control_due(control, now);
-        if (due == (probing ? TC_REASON_COOLDOWN : reason) || circuit->read_only)
+        if (due == (probing ? TC_REASON_COOLDOWN : reason) || tc_is_frozen(circuit))
             return control;
         if (due == TC_REASON_PROBE_FAILED)
             tc_control_hold(circuit, control, due, -1, now, result);

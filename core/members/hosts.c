@@ -257,6 +257,6 @@ void tc_pool_commit(const tc_parent *parent, const tc_pool *old, const tc_pool *
         if (!stays[i])
             set_listed(old->hosts[i].breaker, false);
     }
-    if (parent->store)
+    if (parent->store && !parent->settings->all_disabled)
         mark_hosts_in_store(parent, pool);
 }

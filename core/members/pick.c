@@ -78,7 +78,7 @@ static progress admit_on(search *s, size_t host, unsigned how)
     if (!(result & TC_REJECTED))
         return DONE;
     if (circuit->settings.value[TC_SHADOW] != 0)
-        s->result = tc_reject(circuit, result);
+        s->result = tc_reject(circuit, s->permit, 0, result, s->now);
     else if (result & TC_CHANGED)
         s->result = (result & ~(tc_result)TC_REJECTED) | TC_AGAIN;
     else
@@ -275,7 +275,9 @@ static progress reject(search *s, size_t awake)
     *s->permit =
         (tc_permit){.reason = any ? s->reason : 0, .retry_after = any ? s->retry_after : -1};
     s->host = any ? s->rejecter : TC_NO_HOST;
-    s->result = any ? tc_reject(tc_host_circuit(s->pool, s->host), s->rejection) : TC_REJECTED_OPEN;
+    s->result =
+        any ? tc_reject(tc_host_circuit(s->pool, s->host), s->permit, 0, s->rejection, s->now)
+            : TC_REJECTED_OPEN;
     return DONE;
 }
 

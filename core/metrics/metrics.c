@@ -26,6 +26,12 @@ const tc_metric tc_metrics[TC_METRICS] = {
     {"tripcoil_rejected_total", "Calls rejected, or in shadow mode due to be.", NULL, true,
      "{call}", NULL},
     {"tripcoil_opened_total", "Times the breaker opened.", NULL, true, "{opening}", NULL},
+    {"tripcoil_shadow_failures_total", "Calls due to be rejected that ran in shadow, and failed.",
+     NULL, true, "{call}", NULL},
+    {"tripcoil_shadow_successes_total",
+     "Calls due to be rejected that ran in shadow, and succeeded.", NULL, true, "{call}", NULL},
+    {"tripcoil_shadow_failure_seconds_total", "Time that those failures in shadow took.", NULL,
+     true, "s", NULL},
     {"tripcoil_calls_in_window", "Calls in the window.", NULL, false, "{call}", NULL},
     {"tripcoil_failure_rate", "Fraction of the window that failed.", NULL, false, "{fraction}",
      NULL},
@@ -69,6 +75,9 @@ static const struct series {
     {TC_STAT_SLOW, SUM, NULL},
     {TC_STAT_REJECTED, SUM, NULL},
     {TC_STAT_OPENED, SUM, NULL},
+    {TC_STAT_SHADOW_FAILURES, SUM, NULL},
+    {TC_STAT_SHADOW_SUCCESSES, SUM, NULL},
+    {TC_STAT_SHADOW_FAILURE_SECONDS, SUM, NULL},
     {TC_STAT_CALLS_IN_WINDOW, SUM, NULL},
     {TC_STAT_FAILURE_RATE, MEAN_BY_CALLS, NULL},
     {TC_STAT_SLOW_RATE, MEAN_BY_CALLS, NULL},
@@ -97,6 +106,7 @@ static void merge(tc_reading *into, const tc_reading *from)
     if (from->timed && !(same && into->timed))
         tc_durations_add(&into->durations, &from->durations);
     into->timed |= from->timed;
+    into->in_shadow |= from->in_shadow;
     if (isnan(into->stats.value[TC_STAT_LIMIT]))
         into->stats.value[TC_STAT_LIMIT_REASON] = from->stats.value[TC_STAT_LIMIT_REASON];
     for (int i = 0; i < SERIES; i++) {
@@ -141,6 +151,9 @@ static tc_reading *read_names(tc_scrapes *scrapes, tc_breaker *const *breakers, 
         reading->identity = circuit->store ? tc_store_id(circuit->store) : (uintptr_t)breaker;
         tc_read_stats(breaker, &reading->stats, now ? now[i] : TC_NOW);
         reading->timed = tc_latency_durations(circuit, &reading->durations);
+        reading->in_shadow = circuit->settings.value[TC_SHADOW] != 0 ||
+                             reading->stats.value[TC_STAT_SHADOW_FAILURES] > 0 ||
+                             reading->stats.value[TC_STAT_SHADOW_SUCCESSES] > 0;
         reading->in_state[reading->stats.state] = 1;
         states += !tc_breaker_retired(breaker);
     }
@@ -171,6 +184,9 @@ static tc_sample *add_metric(tc_sample *next, int metric, const tc_reading *name
         return next;
     }
     int last = metric - CALLS + OUTCOMES - 1;
+    if (series[last].stat >= TC_STAT_SHADOW_FAILURES &&
+        series[last].stat <= TC_STAT_SHADOW_FAILURE_SECONDS && !named->in_shadow)
+        return next;
     if (series[last].stat == TC_STAT_LIMIT) {
         const double *value = named->stats.value;
         const char *reason =

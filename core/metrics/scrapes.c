@@ -11,8 +11,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { COUNTERS = TC_STAT_OPENED + 1 }; /* the statistics that only rise come first */
-enum { ENDED = 0 };                     /* the identity of a name's ended states, added up */
+enum {
+    COUNTERS = TC_STAT_SHADOW_FAILURE_SECONDS + 1
+};                  /* the statistics that only rise come first */
+enum { ENDED = 0 }; /* the identity of a name's ended states, added up */
 
 typedef struct tc_scraped {
     uint64_t identity;

@@ -10,6 +10,7 @@ typedef struct {
     double in_state[TC_STATES];
     tc_stats stats;
     bool timed;
+    bool in_shadow; /* now, or when some call ran */
     tc_durations durations;
 } tc_reading;
 

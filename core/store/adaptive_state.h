@@ -11,6 +11,8 @@
 
 #include <math.h>
 #include <stdatomic.h>
+#include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 #include <string.h>
 
@@ -69,6 +71,12 @@ static inline tc_learned tc_learned_read(const tc_adaptive *state)
         memcpy((char *)&learned + i * sizeof figure, &figure, sizeof figure);
     }
     return learned;
+}
+
+/* For a caller that needs no other figure. */
+static inline bool tc_adaptive_has_limit(const tc_adaptive *state)
+{
+    return atomic_load(&state->figures[offsetof(tc_learned, limit) / sizeof(double)]) != 0;
 }
 
 static inline void tc_learned_write(tc_adaptive *state, const tc_learned *old,

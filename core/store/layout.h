@@ -30,13 +30,24 @@ typedef struct {
     tc_word values[TC_SAVED_SETTINGS]; /* the bits of doubles */
 } tc_saved_settings;
 
+/* circuit/orphans.c */
+typedef struct {
+    tc_word found;    /* the tag and the waiting calls of dead processes' cells: see store.h */
+    tc_word found_at; /* when the last of those processes was replaced */
+    tc_word awaited;  /* suspects whose process has yet to be replaced */
+    tc_word suspects; /* calls that have died in this silence */
+    tc_word silence;  /* names a stretch of one period without a success */
+    tc_word since;    /* when the first of them was found */
+} tc_orphans;
+
 typedef struct {
     tc_shared shared;
     tc_word boot;   /* the boot that the timed state belongs to */
     tc_word newest; /* the variant that the name was last opened with */
     tc_stored_name name;
     tc_saved_settings variants[TC_VARIANTS_MAX];
-    tc_word spare[16];
+    tc_orphans orphans;
+    tc_word spare[10];
 } tc_slot;
 
 /* Apart from the slots, so that a reader of the statistics maps few pages. */

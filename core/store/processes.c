@@ -2,6 +2,7 @@
 
 #include "store/file.h"
 #include "values/text.h"
+#include "values/time.h"
 
 #include <errno.h>
 
@@ -28,6 +29,19 @@ bool tc_row_lately_alive(tc_store *store, uint32_t row)
     return alive;
 }
 
+/* Hands the calls that were waiting in a dead process's cell to the slot's next caller. */
+static void leave_orphans(tc_slot *slot, uint64_t cell)
+{
+    uint64_t top = cell >> TC_WAITING_SHIFT << TC_WAITING_SHIFT;
+    uint64_t waiting = top % (UINT64_C(1) << TC_TAG_SHIFT), old = atomic_load(&slot->orphans.found);
+    if (waiting)
+        atomic_store(&slot->orphans.found_at, (uint64_t)tc_time(TC_NOW));
+    while (waiting &&
+           !atomic_compare_exchange_weak(&slot->orphans.found, &old,
+                                         (old ^ top) >> TC_TAG_SHIFT ? top : old + waiting)) {
+    }
+}
+
 static bool take_row(tc_store *store, uint32_t row, uint64_t ticket)
 {
     uint64_t nobody = 0;
@@ -39,7 +53,8 @@ static bool take_row(tc_store *store, uint32_t row, uint64_t ticket)
         if (atomic_load(tc_hold_byte(store, row, slot)))
             atomic_store(tc_hold_byte(store, row, slot), 0);
         if (atomic_load(tc_flight_cell(store, row, slot)))
-            atomic_store(tc_flight_cell(store, row, slot), 0);
+            leave_orphans(&store->slots[slot],
+                          atomic_exchange(tc_flight_cell(store, row, slot), 0));
     }
     uint32_t used = atomic_load(&store->header->rows_used);
     while (used <= row &&

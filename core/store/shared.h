@@ -43,6 +43,7 @@ typedef struct {
     tc_half state_cause; /* what opened the breaker, until it closes */
     tc_half attempts;    /* numbers the transitions, with gaps */
     tc_half written[3];  /* the places taken in each of the three rings */
+    tc_half limit_noted;
     tc_stored_entry others[TC_OPENINGS_KEPT + TC_CHANGES_KEPT];
 } tc_stored_history;
 
@@ -96,6 +97,7 @@ typedef struct {
     /* Removing the name sets everything from here on to zero. */
     tc_word ramp_sum;
     tc_word retry_balance, retry_counted;
+    tc_word shadow_failures, shadow_successes, shadow_micros;
     tc_adaptive adaptive;
     tc_stored_history history;
     tc_histogram latency;

@@ -48,6 +48,10 @@ struct tc_store {
     _Atomic int64_t seen_alive[TC_PROCESSES_MAX]; /* processes.c */
 };
 
+/* The top of a cell of calls in flight: a tag, then the calls that wait. See circuit/in_flight.c.
+ */
+enum { TC_WAITING_SHIFT = 36, TC_TAG_SHIFT = 52 };
+
 /* Where the process of a row counts its calls in flight on a slot. Neighbouring rows share a cache
  * line, so that adding up a slot's cells reads few. */
 static inline tc_word *tc_flight_cell(const tc_store *store, uint32_t row, uint32_t slot)

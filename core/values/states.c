@@ -51,3 +51,8 @@ tc_state tc_reason_state(tc_reason reason)
     bool spare_open = reason > TC_REASON_SPARE_CLOSED && reason < TC_REASON_SPARE_HALF_OPEN;
     return spare_open ? TC_OPEN : reasons[reason].state;
 }
+
+const char *tc_limit_reason_name(tc_limit_reason reason)
+{
+    return reason == TC_LIMIT_RECOVERING ? "recovering" : "queueing";
+}

@@ -116,6 +116,16 @@ static PyObject *breaker_acquire_anyway(Breaker *self, PyObject *Py_UNUSED(unuse
                                                           : (PyObject *)permit_new(self, &call);
 }
 
+static PyObject *breaker_acquire_preliminary(Breaker *self, PyObject *Py_UNUSED(unused))
+{
+    Call call;
+    PyObject *rejection;
+    int refused = call_admit(self, &call, NULL, TC_PRELIMINARY, &rejection);
+    if (refused)
+        return refused < 0 ? NULL : rejection_raise(rejection);
+    return (PyObject *)permit_new(self, &call);
+}
+
 static PyObject *breaker_begin(Breaker *self, PyObject *Py_UNUSED(unused))
 {
     return (PyObject *)permit_begin(self);
@@ -309,6 +319,7 @@ static PyMethodDef breaker_methods[] = {
     {"__exit__", METHOD(with_exit_by_hand), METH_FASTCALL, NULL},
     {"__aenter__", METHOD(with_aenter), METH_NOARGS, NULL},
     {"__aexit__", METHOD(with_aexit_by_hand), METH_FASTCALL, NULL},
+    {"_acquire_preliminary", METHOD(breaker_acquire_preliminary), METH_NOARGS, NULL},
     {"_acquire_anyway", METHOD(breaker_acquire_anyway), METH_NOARGS, NULL},
     {"_begin", METHOD(breaker_begin), METH_NOARGS, NULL},
     {"_guard", METHOD(guard_new), METH_VARARGS, NULL},

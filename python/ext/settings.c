@@ -11,12 +11,26 @@ static PyObject *finish_settings(PyObject *owner, PyObject *args)
     int scope;
     PyObject *given;
     tc_settings settings;
-    if (!PyArg_ParseTuple(args, "iO", &scope, &given) ||
+    const char *shadow = NULL, *disabled = NULL;
+    if (!PyArg_ParseTuple(args, "iO|yy", &scope, &given, &shadow, &disabled) ||
         settings_from(module, (tc_scope)scope, given, &settings) < 0)
         return NULL;
     tc_error error;
-    return tc_settings_finish(&settings, &error) ? settings_capsule(&settings)
-                                                 : error_from_core(module, &error);
+    return tc_settings_finish(&settings, &error) &&
+                   tc_settings_switch(&settings, shadow, disabled, &error)
+               ? settings_capsule(&settings)
+               : error_from_core(module, &error);
+}
+
+static PyObject *default_store(PyObject *owner, PyObject *args)
+{
+    const char *text;
+    char path[TC_PATH_MAX];
+    tc_error error;
+    if (!PyArg_ParseTuple(args, "y", &text))
+        return NULL;
+    return tc_default_store(text, path, &error) ? PyBytes_FromString(path)
+                                                : error_from_core(PyModule_GetState(owner), &error);
 }
 
 static PyObject *list_settings(PyObject *Py_UNUSED(owner), PyObject *capsule)
@@ -72,6 +86,7 @@ static PyObject *quote(PyObject *Py_UNUSED(owner), PyObject *text)
 
 PyMethodDef settings_functions[] = {
     {"finish_settings", finish_settings, METH_VARARGS, NULL},
+    {"default_store", default_store, METH_VARARGS, NULL},
     {"list_settings", list_settings, METH_O, NULL},
     {"refuse", refuse, METH_VARARGS, NULL},
     {"check_timeout", check_timeout, METH_O, NULL},

@@ -9,7 +9,7 @@ from tripcoil import _core, _live
 from tripcoil._decorator import decorate
 from tripcoil._events import Heard, Listeners, new_listeners
 from tripcoil._history import HistoryEntry
-from tripcoil._settings import Checked
+from tripcoil._settings import Checked, MadeUpName
 from tripcoil._stats import Stats
 
 if TYPE_CHECKING:
@@ -19,11 +19,7 @@ if TYPE_CHECKING:
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-class _DefaultName(str):
-    """Tells the default from the same word given as a name."""
-
-
-_UNNAMED = _DefaultName("unnamed")
+_UNNAMED = MadeUpName("unnamed")
 _NO_OBJECTS: dict[str, Any] = {}
 
 
@@ -72,8 +68,8 @@ class Breaker(_core.BreakerBase, Heard):
         max_concurrent: raise BulkheadFullError while this many calls are in flight
         retry_budget: the share of recent calls that allow_retry() lets retries add
         timed: time each call under the fixed rules too, for latency in statistics [False]
-        shadow: count rejections, but run the calls [False]
-        store: a path or a Store, to share the state between processes
+        shadow: run the calls that it would reject, and count what became of them [False]
+        store: a path or a Store, to share the state between processes [$TRIPCOIL_STORE]
         clock: a function that returns seconds, for tests
 
     Options of the decorator, as in @b(fallback=cached):
@@ -129,7 +125,7 @@ class Breaker(_core.BreakerBase, Heard):
         return Stats(**self._stats())
 
     def history(self) -> list[HistoryEntry]:
-        """Return the last 16 transitions, 2 openings and 5 changes of settings, oldest first."""
+        """Return the last 16 transitions, 2 openings and 5 other changes, oldest first."""
         return [HistoryEntry(*entry) for entry in self._history()]
 
     def _audience(self) -> Listeners:
@@ -142,7 +138,8 @@ class Breaker(_core.BreakerBase, Heard):
             self._own_settings() if self._key is not None else self._named_settings()
         )
         shared = _live.registered.get(self.name) is self
-        return _live.restore_breaker, (Breaker, self.name, settings, shared)
+        name = MadeUpName(self.name) if self._store is None else self.name
+        return _live.restore_breaker, (Breaker, name, settings, shared)
 
     # Reads no state: that could make a transition, and run listeners inside a debugger or a logger.
     def __repr__(self) -> str:

@@ -154,7 +154,10 @@ def log_transition(event: StateEvent) -> None:
     log = logger().info if event.new in (State.CLOSED, State.HALF_OPEN) else logger().warning
     change = {"old": event.old.value, "new": event.new.value, "reason": event.reason}
     fields = {"breaker": event.breaker.name, **change, "cause": event.cause}
-    _log(log, "breaker %s: %s -> %s (%s)", (quote(event.breaker.name), *change.values()), fields)
+    message, args = "breaker %s: %s -> %s (%s)", (quote(event.breaker.name), *change.values())
+    if event.cause and event.new is State.OPEN:
+        message, args = f"{message}; caused by %s", (*args, event.cause)
+    _log(log, message, args, fields)
 
 
 def log_warning(name: str, warning: str) -> None:

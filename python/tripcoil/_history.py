@@ -5,7 +5,7 @@ from tripcoil._stats import State
 
 
 class HistoryEntry(Record):
-    """A transition, or a change of settings, for which `old` and `new` are the same.
+    """A transition, or a change of settings or limit, for which `old` and `new` are the same.
 
     `time` is seconds since 1970. `reason` says why, and `cause` names the failure or the settings.
     `calls_in_window`, `failure_rate` and `slow_rate` describe the window just before.
@@ -18,9 +18,9 @@ class HistoryEntry(Record):
     new: State
     """The state that was entered."""
     reason: str
-    """Why, as in `Stats.reason`; or "set" or "unset"."""
+    """Why, as in `Stats.reason`; or "set", "unset", "limit_set" or "limit_lifted"."""
     cause: str | None
-    """The class or status of the failure that opened the breaker, or the settings that changed."""
+    """The class or status of the failure that opened the breaker, or the settings, or the limit."""
     calls_in_window: int
     """The calls that the window held just before."""
     failure_rate: float

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import weakref
 from collections.abc import Callable
+from types import MethodType
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, Unpack, overload
 
 from tripcoil import _core
@@ -13,7 +14,7 @@ from tripcoil._breaker import Breaker
 from tripcoil._callables import without_partials
 from tripcoil._decorator import OPTIONS
 from tripcoil._live import registered
-from tripcoil._settings import Checked
+from tripcoil._settings import Checked, MadeUpName
 
 if TYPE_CHECKING:
     from tripcoil._types import Decorator, Guarded, Settings, SettingsAndOptions
@@ -91,7 +92,10 @@ def _covers(some: object, others: object) -> bool:
     return all(any(alike(entry, other) for entry in mine) for other in theirs)
 
 
-def _name_of(function: Any) -> str:
-    function = without_partials(function)
+def _name_of(given: Any) -> str:
+    """Closures, partials and objects' methods of one name may each call another dependency."""
+    function = without_partials(given)
     named = function if hasattr(function, "__qualname__") else type(function)
-    return f"{getattr(named, '__module__', None) or 'builtins'}.{named.__qualname__}"
+    name = f"{getattr(named, '__module__', None) or 'builtins'}.{named.__qualname__}"
+    is_unique = named is given and "<" not in name and not isinstance(given, MethodType)
+    return name if is_unique else MadeUpName(name)

@@ -6,9 +6,13 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from tripcoil import _core
+from tripcoil import _core, _environment
 from tripcoil._callables import check_sync
 from tripcoil._store import Store
+
+
+class MadeUpName(str):
+    """A name that unrelated breakers may have too, and so must not share a state by."""
 
 
 class Checked:
@@ -16,14 +20,19 @@ class Checked:
 
     def __init__(self, name: str, scope: int, given: Mapping[str, Any]) -> None:
         self.name = _core.check_name(name)
-        self.native = _core.finish_settings(scope, dict(given))
+        default = _environment.store_path()
+        has_own = given.get("store") is not None or given.get("clock") is not None
+        if has_own or isinstance(name, MadeUpName):
+            default = ""
+        given = {**given, "store": default} if default else dict(given)
+        self.native = _core.finish_settings(scope, given, *_environment.switches())
         self.objects: dict[str, Any] = {
             setting: read(setting, given[setting])
             for setting, read in _READERS.items()
             if given.get(setting) is not None
         }
         # Last, so that no file is made for settings that are refused.
-        self.store = _store(given.get("store"))
+        self.store = _environment.default_store(default) if default else _store(given.get("store"))
         self.for_core = (self.name, self.native, self.store._native if self.store else None)
 
 

@@ -29,6 +29,7 @@ class Stats(Record):
 
     Now: state, reason, state_age, retry_after (to the next probe), in_flight, stalled.
     Counts since it was made: successes, failures, slow, ignored, rejected, opened.
+    Of calls that ran only for `shadow`: shadow_failures, shadow_successes, shadow_failure_seconds.
     The window: calls_in_window, failure_rate, slow_rate.
     Lately: last_error (a class or a status), consecutive_failures, latency_p50, latency_p99.
     If adaptive: limit (on calls in flight), limit_reason, usual_latency, usual_failure_rate.
@@ -66,6 +67,12 @@ class Stats(Record):
     """Calls that are still running past `slow_call`."""
     sync_age: float | None
     """Seconds since the last exchange with the fleet, if an agent serves it."""
+    shadow_failures: int = 0
+    """Calls that it would have rejected but for `shadow`, and that failed."""
+    shadow_successes: int = 0
+    """Calls that it would have rejected but for `shadow`, and that succeeded."""
+    shadow_failure_seconds: float = 0.0
+    """The seconds that those failures took, in all."""
     limit: int | None = None
     """The calls that an adaptive breaker lets wait for an answer, while it limits them."""
     limit_reason: str | None = None

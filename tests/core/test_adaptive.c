@@ -359,7 +359,7 @@ TEST(a_limit_that_is_full_of_lost_calls_opens_and_so_probes)
     recover(breaker);
     pile_up(breaker, 0, 10);
     for (int i = 0; i < 5; i++, now += 1.1)
-        assert_int_equal(try_call(breaker), TC_REJECTED_FULL | TC_LIMITED);
+        assert_int_equal(try_call(breaker) & ~TC_WARNING, TC_REJECTED_FULL | TC_LIMITED);
     assert_true(try_call(breaker) & TC_CHANGED);
     recover(breaker);
 }

@@ -20,7 +20,7 @@ describe("listeners", function()
             { breaker = breaker, old = "half_open", new = "closed", reason = "recovered" },
         }, changes)
         assert.equal(3, #log)
-        assert.equal('tripcoil: breaker "test": closed -> open (failure_threshold)\n', log[1])
+        assert.equal('tripcoil: breaker "test": closed -> open (failure_threshold); caused by error\n', log[1])
     end)
 
     it("hear successes, failures and rejections, but not ignored calls", function()

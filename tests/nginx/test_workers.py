@@ -5,6 +5,8 @@ import signal
 import stat
 from pathlib import Path
 
+from tripcoil import Store
+
 from .harness import ROCKS, configuration, wait_for
 from .test_proxy import RECORD, proxy
 
@@ -102,3 +104,16 @@ def test_a_reload_onto_other_lua_files_is_refused_and_the_old_workers_go_on(ngin
     wait_for(lambda: "restart the process" in gateway.log())
     assert gateway.get_recorded("/") == 200
     gateway.expect(successes=1)
+
+
+def test_the_environment_reaches_workers_without_an_env_directive(nginx, backend, monkeypatch):
+    monkeypatch.setenv("TRIPCOIL_SHADOW", "1")
+    backend.status = 500
+    late = """location /late { content_by_lua_block {
+        ngx.print(tostring(require("tripcoil").new("late").settings.shadow))
+    } }"""
+    gateway = nginx("failure_threshold = 2", RECORD + proxy(backend.address) + late)
+    assert [gateway.get_recorded("/") for _ in range(5)] == [500] * 5
+    assert gateway.get("/late").text == "true"
+    store = Store._view(gateway.folder / "store")
+    assert [store.get(name).stats().shadow_failures for name in store.names()] == [3]

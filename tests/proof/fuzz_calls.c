@@ -9,6 +9,7 @@ enum { PERMITS = 8, HOSTS = 8, CALLS_MAX = 1000 };
 typedef struct {
     tc_permit permit;
     tc_breaker *breaker; /* retained, or NULL */
+    bool shadowed;
 } call;
 
 typedef struct {
@@ -48,8 +49,9 @@ static void check_result(tc_result result)
 static void take_admission(run *r, call *c, tc_breaker *breaker, tc_result result)
 {
     c->breaker = tc_breaker_retain(breaker);
+    c->shadowed = result & TC_SHADOWED;
     check_result(result);
-    REQUIRE(!(result & (TC_REJECTED | TC_AGAIN)) == !!c->permit.flags);
+    REQUIRE(!(tc_refused(result) || (result & TC_AGAIN)) == !!c->permit.flags);
     REQUIRE(!(result & TC_PROBE) == !(c->permit.flags & TC_PERMIT_PROBE));
     if ((result & TC_WARNING) && tc_breaker_warning(breaker, &r->error))
         require_printable(r->error.message);
@@ -68,7 +70,7 @@ static void record(run *r, call *c, unsigned outcome)
     r->recorded++;
     if (!c->breaker)
         return;
-    bool live = c->permit.flags;
+    bool live = c->permit.flags && !c->shadowed;
     tc_result result = outcome > TC_NESTED ? tc_record_retry_after(c->breaker, &c->permit,
                                                                    take_number(r->in), r->now)
                                            : tc_record(c->breaker, &c->permit, outcome, r->now);

@@ -235,10 +235,13 @@ static ref_slot *offered_slot(ref_breaker *breaker, const double *value)
     return NULL;
 }
 
-static tc_result reject(ref_breaker *breaker, const double *value, tc_result why)
+static tc_result reject(ref_breaker *breaker, ref_handle *handle, ref_call *call, tc_result why)
 {
     breaker->lifetime[TC_STAT_REJECTED]++;
-    return value[TC_SHADOW] > 0 ? why | TC_SHADOWED : why;
+    if (handle->value[TC_SHADOW] == 0)
+        return why;
+    *call = (ref_call){.shadowed = true, .timed = true, .handle = handle, .started = breaker->now};
+    return why | TC_SHADOWED;
 }
 
 tc_result ref_admit(ref_breaker *breaker, ref_handle *handle, ref_call *call, bool unrefusable)
@@ -254,12 +257,12 @@ tc_result ref_admit(ref_breaker *breaker, ref_handle *handle, ref_call *call, bo
     ref_slot *slot =
         refusable && breaker->state == TC_HALF_OPEN ? offered_slot(breaker, value) : NULL;
     if (refusable && !closed && !slot)
-        return result | reject(breaker, value, TC_REJECTED_OPEN);
+        return result | reject(breaker, handle, call, TC_REJECTED_OPEN);
     if (slot)
         *slot = (ref_slot){0};
     if (refusable && value[TC_MAX_CONCURRENT] > 0 &&
         count_in_flight(breaker) >= value[TC_MAX_CONCURRENT])
-        return result | reject(breaker, value, TC_REJECTED_FULL);
+        return result | reject(breaker, handle, call, TC_REJECTED_FULL);
 
     *call = (ref_call){.running = true,
                        .probe = slot != NULL,
@@ -284,9 +287,20 @@ tc_result ref_admit(ref_breaker *breaker, ref_handle *handle, ref_call *call, bo
 static void stop_timing(const ref_breaker *breaker, ref_call *call)
 {
     int64_t slow_call = micros(call->handle->value[TC_SLOW_CALL]);
+    call->took = call->answered ? call->took : breaker->now - call->started;
     call->slow |=
         call->timed && !call->answered && slow_call && breaker->now - call->started > slow_call;
     call->answered = true;
+}
+
+static void end_in_shadow(ref_breaker *breaker, ref_call *call, tc_outcome outcome)
+{
+    stop_timing(breaker, call);
+    bool failed = outcome == TC_FAILURE || (outcome == TC_CANCELLED && call->slow);
+    breaker->shadow_failures += failed;
+    breaker->shadow_successes += outcome == TC_SUCCESS;
+    breaker->shadow_micros += failed ? call->took : 0;
+    call->shadowed = false;
 }
 
 static void leave_slot(ref_breaker *breaker, const ref_call *call, bool reported)
@@ -310,7 +324,7 @@ static tc_result report_probe(ref_breaker *breaker, const ref_call *call, bool f
 /* A probe is done with at its answer. */
 tc_result ref_answered(ref_breaker *breaker, ref_call *call)
 {
-    if (!call->running)
+    if (!call->running && !call->shadowed)
         return 0;
     stop_timing(breaker, call);
     if (!call->probe)
@@ -385,6 +399,8 @@ static tc_outcome widen(ref_breaker *breaker, const ref_call *call)
 
 tc_result ref_record(ref_breaker *breaker, ref_call *call, tc_outcome outcome, double delay)
 {
+    if (call->shadowed)
+        end_in_shadow(breaker, call, outcome);
     if (!call->running)
         return 0;
     stop_timing(breaker, call);
@@ -411,6 +427,9 @@ tc_stats ref_stats(const ref_breaker *breaker, const ref_handle *handle)
                       .reason = due ? TC_REASON_COOLDOWN : breaker->reason};
     double *value = stats.value, slow_call = handle->value[TC_SLOW_CALL];
     memcpy(value, breaker->lifetime, sizeof breaker->lifetime);
+    value[TC_STAT_SHADOW_FAILURES] = (double)breaker->shadow_failures;
+    value[TC_STAT_SHADOW_SUCCESSES] = (double)breaker->shadow_successes;
+    value[TC_STAT_SHADOW_FAILURE_SECONDS] = (double)breaker->shadow_micros / 1e6;
     tc_counts window = shown_window(breaker, handle);
     value[TC_STAT_CALLS_IN_WINDOW] = (double)window.calls;
     value[TC_STAT_FAILURE_RATE] = share(window.failed, window.calls);

@@ -17,12 +17,13 @@ typedef struct {
 
 typedef struct {
     bool running, probe, decides, timed, counted, answered, slow;
+    bool shadowed; /* it was rejected, and runs uncounted */
     ref_handle *handle;
     long period, number;
     int place;         /* among the calls of a young window, or 0 */
     int widenings;     /* the breaker's, when it was admitted */
     double rejections; /* likewise */
-    int64_t started;
+    int64_t started, took;
 } ref_call;
 
 typedef struct {
@@ -56,6 +57,7 @@ typedef struct {
     int probes_reported, probes_failed, widenings;
 
     long calls_made, verdicts_put_off;
+    int64_t shadow_failures, shadow_successes, shadow_micros;
     ref_call calls[REF_CALLS];
 
     ref_youth youth;

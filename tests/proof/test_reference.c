@@ -164,7 +164,7 @@ static void record_anything(unsigned call)
 
 static void admit(unsigned call, unsigned handle)
 {
-    if (reference.calls[call].running)
+    if (reference.calls[call].running || reference.calls[call].shadowed)
         record_anything(call);
     tc_permit *permit = &calls[call].permit;
     memset(permit, 0xa5, sizeof *permit);

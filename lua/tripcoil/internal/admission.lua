@@ -25,26 +25,32 @@ function admission.ask(breaker)
     return holder, admit(holder, now, false)
 end
 
+---@param breaker tripcoil.Breaker
+---@param holder userdata
+---@param result integer
+---@return string err
+---@return number? retry_after
+---@return string? explanation
+local function describe(breaker, holder, result)
+    local seconds = core.retry_after(holder)
+    return has(result, core.REJECTED_FULL) and outcome.TOO_MANY_CALLS or outcome.CIRCUIT_OPEN,
+        seconds >= 0 and seconds or nil,
+        has(result, core.RAMPING) and "ramping up after it closed" or core.explain(breaker._handle, result)
+end
+
 ---@param owner tripcoil.Owner
 ---@param breaker tripcoil.Breaker
 ---@param holder userdata
 ---@param result integer
----@return false|nil
+---@return nil
 ---@return string err
 ---@return number? retry_after
 ---@return string? explanation
 local function reject(owner, breaker, holder, result)
-    local err = has(result, core.REJECTED_FULL) and outcome.TOO_MANY_CALLS or outcome.CIRCUIT_OPEN
-    local seconds = core.retry_after(holder)
-    local retry_after = seconds >= 0 and seconds or nil
-    local explanation = has(result, core.RAMPING) and "ramping up after it closed"
-        or core.explain(breaker._handle, result)
+    local err, retry_after, explanation = describe(breaker, holder, result)
     holders.give(owner, holder)
     events.announce(breaker, result)
     events.rejected(breaker, err, retry_after, explanation)
-    if has(result, core.SHADOWED) then
-        return false, err
-    end
     outcome.rejected_by(breaker)
     return nil, err, retry_after, explanation
 end
@@ -62,9 +68,9 @@ function admission.rejection(err, retry_after, explanation)
 end
 
 --- Acts on the core's answer. Returns one of:
----   holder                   the call runs, and must be recorded
+---   holder                 the call runs, and must be recorded
+---   holder, err            the same, in shadow mode
 ---   false                  the call runs unrecorded, riding on a probe
----   false, err             the call runs unrecorded, in shadow mode
 ---   nil, err, retry_after  the call is rejected; an adaptive breaker adds its explanation
 ---@param owner tripcoil.Owner
 ---@param breaker tripcoil.Breaker
@@ -92,7 +98,8 @@ function admission.resolve(owner, breaker, holder, result, permit, fn)
         result = core.admit_with(holder, 0, core.call_site(fn), read_clock(breaker._clock))
     end
 
-    if has(result, core.REJECTED_OPEN) or has(result, core.REJECTED_FULL) then
+    local shadowed = has(result, core.SHADOWED)
+    if not shadowed and (has(result, core.REJECTED_OPEN) or has(result, core.REJECTED_FULL)) then
         return reject(owner, breaker, holder, result)
     end
     if IN_NGINX then
@@ -105,6 +112,11 @@ function admission.resolve(owner, breaker, holder, result, permit, fn)
     end
     -- Listeners come last, because one may never return.
     events.announce(breaker, result)
+    if shadowed then
+        local err, retry_after, explanation = describe(breaker, holder, result)
+        events.rejected(breaker, err, retry_after, explanation)
+        return holder, err
+    end
     return holder
 end
 

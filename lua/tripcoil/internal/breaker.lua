@@ -253,6 +253,9 @@ end
 ---@field ignored integer calls that have counted as nothing, ever
 ---@field rejected integer calls that it has rejected, ever, or with `shadow` would have
 ---@field opened integer times that it became open or forced open, ever
+---@field shadow_failures integer calls that it would have rejected but for `shadow`, and that failed
+---@field shadow_successes integer those that succeeded
+---@field shadow_failure_seconds number the time that those failures took, in all
 ---@field calls_in_window integer until it closes again, those of the window that it opened with
 ---@field failure_rate number the fraction of the window that failed
 ---@field slow_rate number the fraction of the window that was slow

@@ -125,8 +125,11 @@ function events.announce(breaker, result)
     end
     if has(result, core.CHANGED) then
         local old, new, reason, alarming = core.transition(result)
-        log.write(alarming and "warning" or "notice", "breaker %s: %s -> %s (%s)", breaker.name, old, new, reason)
-        emit(breaker, "state", { old = old, new = new, reason = reason, cause = state_cause(breaker) })
+        local cause = state_cause(breaker)
+        local level = alarming and "warning" or "notice"
+        local why = cause and new == "open" and "; caused by " .. cause or ""
+        log.write(level, "breaker %s: %s -> %s (%s)%s", breaker.name, old, new, reason, why)
+        emit(breaker, "state", { old = old, new = new, reason = reason, cause = cause })
     end
 end
 

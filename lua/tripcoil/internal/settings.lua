@@ -40,7 +40,7 @@ local outcome = require("tripcoil.internal.outcome")
 ---@field max_concurrent integer|false|nil reject while this many calls are in flight
 ---@field retry_budget number|false|nil the share of recent calls that `allow_retry` lets retries add
 ---@field timed boolean? time each call, for latency in statistics, metrics and events
----@field shadow boolean? count rejections, but run the calls
+---@field shadow boolean? run the calls that it would reject, and count what became of them
 ---@field store tripcoil.Store|string|false|nil a store or its path, to share the state between processes
 ---@field clock (fun(): number)|false|nil returns seconds, for tests
 
@@ -70,11 +70,12 @@ end
 --- Has the core check settings.
 ---@param settings any
 ---@param scope integer
+---@param ... string? the values of TRIPCOIL_SHADOW and TRIPCOIL_DISABLED
 ---@return userdata native
 ---@return tripcoil.Settings shown
-function config.native(settings, scope)
+function config.native(settings, scope, ...)
     config.check_names(settings)
-    return core.settings(settings, scope)
+    return core.settings(settings, scope, ...)
 end
 
 ---@param settings tripcoil.Settings

@@ -61,6 +61,48 @@ function store.open(path, settings)
     return opened
 end
 
+--- nginx hides from its workers what no `env` directive names, so there the values at loading stand.
+---@type table<string, string?>
+local at_loading = {}
+for _, name in ipairs(rawget(_G, "ngx") and { "TRIPCOIL_STORE", "TRIPCOIL_SHADOW", "TRIPCOIL_DISABLED" } or {}) do
+    at_loading[name] = os.getenv(name)
+end
+
+---@param name string
+---@return string?
+local function variable(name)
+    return at_loading[name] or os and os.getenv(name) -- an embedder may leave out `os`
+end
+
+--- Kept for good: a process that has changed its user or its folder could not open the file again.
+---@type table<string, tripcoil.Store>
+local defaults = {}
+
+---@param path string
+---@return tripcoil.Store
+local function open_default(path)
+    if not defaults[path] then
+        local ok, opened = pcall(store.open, path)
+        if not ok then
+            check.fail("TRIPCOIL_STORE: %s", (tostring(opened):gsub("^.-tripcoil: ", "")))
+        end
+        defaults[path] = opened
+    end
+    return defaults[path]
+end
+
+---@param settings tripcoil.Settings
+---@param path string
+---@return tripcoil.Settings
+local function with_store(settings, path)
+    local copy = {}
+    for name, value in next, settings do
+        copy[name] = value
+    end
+    copy.store = path
+    return copy
+end
+
 --- Checks all of a breaker's, a group's or a pool's arguments, and only then opens its store.
 ---@param name any
 ---@param settings any
@@ -71,11 +113,15 @@ function store.configure(name, settings, scope)
     core.check_name(name)
     settings = check.given(settings)
     settings = settings == nil and {} or settings
-    local native, shown = config.native(settings, scope)
+    config.check_names(settings)
+    local default = core.default_store(variable("TRIPCOIL_STORE"))
+    default = not settings.store and not settings.clock and default
+    settings = default and with_store(settings, default) or settings
+    local native, shown = config.native(settings, scope, variable("TRIPCOIL_SHADOW"), variable("TRIPCOIL_DISABLED"))
     local made = config.new(shown, settings)
     made.native = native
     if type(made.store) == "string" then
-        made.store = store.open(made.store)
+        made.store = (default and open_default or store.open)(made.store)
         shown.store = made.store
     elseif made.store and getmetatable(made.store) ~= Store then
         core.refuse("store", made.store)

@@ -52,11 +52,12 @@ int call_admitted(Breaker *breaker, Call *call, tc_result result, PyObject **rej
         return -1;
     }
     *rejection = rejection_new(breaker, &call->permit, result);
-    if (!*rejection)
-        return -1;
-    int status = events_rejected(breaker, result, *rejection) < 0 ? -1 : !call->shadowed;
+    int status =
+        !*rejection || events_rejected(breaker, result, *rejection) < 0 ? -1 : !call->shadowed;
     if (status != 1)
         Py_CLEAR(*rejection);
+    if (status < 0)
+        call_abandon(breaker, call);
     return status;
 }
 

@@ -40,9 +40,10 @@ void call_blame(const Breaker *breaker, Call *call, PyObject *cause);
 /* Records the breaker's late calls, and returns what nested_rides does. */
 int call_detour(Breaker *breaker);
 
-/* Returns what call_admitted does. `function` is what will be called, or NULL. */
+/* Returns what call_admitted does. `function` is what will be called, or NULL. `how` is as for
+ * tc_admit. */
 static inline Py_ALWAYS_INLINE int call_admit(Breaker *breaker, Call *call, PyObject *function,
-                                              PyObject **rejection)
+                                              unsigned how, PyObject **rejection)
 {
     call->shared = NULL;
     call->shadowed = false;
@@ -57,7 +58,7 @@ static inline Py_ALWAYS_INLINE int call_admit(Breaker *breaker, Call *call, PyOb
     double now = TC_NOW;
     if (UNLIKELY(breaker->objects.clock) && clock_read(breaker->objects.clock, &now) < 0)
         return -1;
-    tc_result result = tc_admit(breaker->handle, &call->permit, TC_HAS_NO_SITE_YET, 0, now);
+    tc_result result = tc_admit(breaker->handle, &call->permit, how | TC_HAS_NO_SITE_YET, 0, now);
     return UNLIKELY(result) ? call_resolve(breaker, call, function, result, rejection) : 0;
 }
 

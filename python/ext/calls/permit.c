@@ -62,7 +62,7 @@ Permit *permit_new(Breaker *breaker, Call *call)
 static inline int admit(Permit *self)
 {
     PyObject *rejection;
-    int refused = call_admit(self->breaker, &self->call, NULL, &rejection);
+    int refused = call_admit(self->breaker, &self->call, NULL, 0, &rejection);
     if (UNLIKELY(refused > 0))
         rejection_raise(rejection);
     return refused ? -1 : 0;

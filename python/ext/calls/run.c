@@ -77,7 +77,7 @@ PyObject *call_run(const Target *target, PyObject *const *args, size_t nargsf, P
     Breaker *breaker = target->breaker;
     Call call;
     PyObject *rejection;
-    int refused = call_admit(breaker, &call, target->function, &rejection);
+    int refused = call_admit(breaker, &call, target->function, 0, &rejection);
     if (UNLIKELY(refused)) {
         if (refused < 0)
             return NULL;

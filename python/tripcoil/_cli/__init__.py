@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from tripcoil._cli import arguments
 from tripcoil._cli.errors import CommandError, Exit, complain, describe, is_closed_pipe
+from tripcoil._environment import SWITCHES
 
 # The extra that installs each optional module.
 _EXTRAS = {"rich": "top", "redis": "redis", "wrapt": "run"}
@@ -20,6 +21,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         try:
             args = arguments.parse(sys.argv[1:] if argv is None else argv)
+            # They are a service's. A command that checks its settings must see those as they are.
+            for name in () if args.command == "run" else SWITCHES:
+                os.environ.pop(name, None)
             return int(args.run(args))
         finally:
             _flush()

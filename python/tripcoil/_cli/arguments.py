@@ -1,14 +1,17 @@
 """The command line's grammar and its help."""
 
 import argparse
+import contextlib
 import os
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Sequence
 
-from tripcoil import Breaker, __version__
+from tripcoil import __version__
 from tripcoil._cli import control, history, metrics, overrides, remove, status, sync, top, values
 from tripcoil._cli import run as launch
-from tripcoil._cli.text import masked
+from tripcoil._cli.text import FILE_HELP, masked
+from tripcoil._core import check_name
+from tripcoil._environment import store_path
 from tripcoil._fleet import DEFAULT_NAMESPACE, URL_VARIABLE
 
 _EPILOG = """\
@@ -35,7 +38,6 @@ _CONTROLS = {
     "reset": "close a breaker, with an empty window",
 }
 
-_FILE_HELP = "a store that a service has created"
 _NAME_HELP = "a breaker's name; put -- before one that starts with a dash"
 _FLEET_USAGE = "(--redis URL | --fleet) [--namespace NS]"
 
@@ -54,11 +56,13 @@ def parse(argv: Sequence[str]) -> Namespace:
         args.name = "--"
     if "fleet" in args:
         _choose_target(args.parser, args)
+    if args.command != "run" and not ("fleet" in args and args.redis):
+        _choose_file(args.parser, args)
     if args.file is not None and "://" in args.file:
         args.parser.error("FILE must be a store's path, not a URL")
     if args.name is not None:
         try:
-            Breaker(args.name)
+            check_name(args.name)
         except ValueError:  # in words that repeat what may be a URL in the wrong place
             args.parser.error("NAME must be 1 to 255 bytes of UTF-8")
     return args
@@ -92,14 +96,13 @@ def _build() -> ArgumentParser:
     _add_target(command, "[NAME] [--json]")
     command.add_argument("--json", action="store_true", help="an array, or with NAME one object")
 
-    command = add("history", history.run, "show a breaker's last transitions, oldest first")
-    command.add_argument("file", metavar="FILE", help=_FILE_HELP)
-    command.add_argument("name", metavar="NAME", help=_NAME_HELP)
+    command = add("history", history.run, "show what breakers have done, oldest first")
+    _add_file(command, "[NAME] [--json]")
     command.add_argument("--json", action="store_true", help="an array, with times since 1970")
 
     command = add("top", top.run, "watch a store's breakers live")
     command.epilog = "Needs rich: pip install '.[top]' in a clone. The keys are shown on screen."
-    command.add_argument("file", metavar="FILE", help=_FILE_HELP)
+    command.add_argument("file", nargs="?", metavar="FILE", help=FILE_HELP)
     command.add_argument(
         "--interval",
         type=float,
@@ -109,10 +112,11 @@ def _build() -> ArgumentParser:
     )
 
     command = add("metrics", metrics.run, "print a store's metrics for Prometheus")
-    command.add_argument("file", metavar="FILE", help=_FILE_HELP)
+    command.add_argument("file", nargs="?", metavar="FILE", help=FILE_HELP)
 
     for name, summary in _CONTROLS.items():
         command = add(name, control.run, summary)
+        command.epilog = "The name of a group or a pool stands for all the members that it has."
         _add_target(command, "NAME [--seconds S]" if name == "trip" else "NAME")
         if name == "trip":
             command.add_argument(
@@ -141,19 +145,22 @@ def _build() -> ArgumentParser:
 
     command = add("remove", remove.run, "forget a breaker, with its state and counts")
     command.epilog = "A worker that still uses it goes on with a new one of that name."
-    command.add_argument("file", metavar="FILE", help=_FILE_HELP)
-    command.add_argument("name", metavar="NAME", help=_NAME_HELP)
+    _add_file(command, "NAME")
 
     sync.add_arguments(add("sync", sync.run, "keep a store in step with a fleet, through Redis"))
     return parser
 
 
-def _add_target(command: ArgumentParser, rest: str) -> None:
-    command.usage = f"%(prog)s FILE {rest}\n       %(prog)s {_FLEET_USAGE} {rest}"
+def _add_file(command: ArgumentParser, rest: str) -> None:
+    command.usage = f"%(prog)s [FILE] {rest}"
     # With nargs="?", argparse would not look for NAME after an option.
-    command.add_argument("file", metavar="FILE", help=_FILE_HELP).required = False
+    command.add_argument("file", metavar="FILE", help=FILE_HELP).required = False
     command.add_argument("name", metavar="NAME", help=_NAME_HELP).required = False
 
+
+def _add_target(command: ArgumentParser, rest: str) -> None:
+    _add_file(command, rest)
+    command.usage = f"{command.usage}\n       %(prog)s {_FLEET_USAGE} {rest}"
     fleet = command.add_argument_group("in place of FILE")
     url = fleet.add_mutually_exclusive_group()
     url.add_argument("--redis", metavar="URL", help="act on the fleet at this URL")
@@ -164,15 +171,13 @@ def _add_target(command: ArgumentParser, rest: str) -> None:
 
 
 def _choose_target(command: ArgumentParser, args: Namespace) -> None:
-    """Leave one of `file` and `redis` set. Only an option ever selects the fleet."""
+    """Only an option ever selects the fleet."""
     if args.fleet:
         args.redis = os.environ.get(URL_VARIABLE)
         if not args.redis:
             command.error(f"--fleet needs a Redis URL in {URL_VARIABLE}")
 
     if args.redis is None:
-        if args.file is None:
-            command.error("give FILE, --redis URL or --fleet")
         if args.namespace is not None:
             command.error("--namespace needs --redis URL or --fleet")
     else:
@@ -185,6 +190,37 @@ def _choose_target(command: ArgumentParser, args: Namespace) -> None:
         args.file, args.name = None, args.file
         if args.namespace is None:
             args.namespace = DEFAULT_NAMESPACE
+        if args.name is None and args.command != "status":
+            command.error("give NAME")
 
-    if args.name is None and args.command != "status":
-        command.error("give FILE and NAME" if args.redis is None else "give NAME")
+
+def _choose_file(command: ArgumentParser, args: Namespace) -> None:
+    """Where there is a default FILE, a first word that is no path may be NAME."""
+    takes_name = args.command not in ("top", "metrics", "sync")
+    may_be_name = takes_name and (args.name is None or "words" in args)
+    if args.file is None or (may_be_name and not _is_path(args.file)):
+        default = _default_file()
+        if default is None and args.file is None:
+            fleet = ", --redis URL or --fleet" if "fleet" in args else ""
+            command.error(f"give FILE{fleet}, or set TRIPCOIL_STORE")
+        if default is not None:
+            if args.name is not None:
+                args.words = [args.name, *args.words]
+            args.file, args.name = default, args.file
+    if takes_name and args.name is None and args.command not in ("status", "history"):
+        command.error("give FILE and NAME" if _default_file() is None else "give NAME")
+
+
+def _is_path(word: str) -> bool:
+    return os.path.isfile(word) or os.path.isabs(word) or word.startswith(("./", "../"))
+
+
+def _default_file() -> str | None:
+    """TRIPCOIL_STORE, or else the store that `tripcoil run` has made for the working folder."""
+    if path := store_path():
+        return path
+    with contextlib.suppress(OSError):
+        path = launch.default_store()
+        if launch.is_private(os.path.dirname(path)) and os.path.isfile(path):
+            return path
+    return None

@@ -49,6 +49,8 @@ def _on_host(args: Namespace, changes: Changes) -> dict[str, str]:
     left = {each: found for each, fleet, found in store._overrides() if not fleet}.get(name, {})
     _report(name, left, len(breakers) - (name in breakers))
     for breaker in breakers[:1]:
+        if before.get(breaker, {}).get("adaptive") and not after.get(breaker, {}).get("adaptive"):
+            print("  the fixed rules now replace the self-tuning one, until unset")
         for line in _differences(before.get(breaker, {}), after.get(breaker, {})):
             print(f"  {line}")
     if not changes:

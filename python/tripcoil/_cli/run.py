@@ -16,6 +16,7 @@ from collections.abc import Sequence
 from tripcoil import Group, _run
 from tripcoil._cli.errors import complain, describe
 from tripcoil._cli.text import masked, shown
+from tripcoil._environment import store_path
 from tripcoil._run import libraries
 
 _BOOT = os.path.join(os.path.dirname(os.path.abspath(_run.__file__)), "boot")
@@ -56,7 +57,7 @@ def run(args: Namespace) -> int:
 
     if args.shadow:
         os.environ["TRIPCOIL_SHADOW"] = "1"
-    _prepare_store(args.path or os.environ.get("TRIPCOIL_STORE"))
+    _prepare_store(args.path or store_path())
     os.environ.update(
         PYTHONPATH=os.pathsep.join(filter(None, (_BOOT, os.environ.get("PYTHONPATH")))),
         TRIPCOIL_RUN_WRAPT=os.path.dirname(os.path.dirname(wrapt.origin)),

@@ -11,7 +11,8 @@ from rich.console import Console, ConsoleOptions
 from rich.text import Text
 
 from tripcoil import State
-from tripcoil._cli.columns import COLUMNS, GAP, Column, applicable, fit
+from tripcoil._cli import shadow
+from tripcoil._cli.columns import COLUMNS, GAP, Column, applicable, duration, fit
 from tripcoil._cli.pools import indent
 from tripcoil._cli.sampling import HISTORY, Monitor, Traffic, Watched
 from tripcoil._cli.text import shown
@@ -43,6 +44,11 @@ def _per_second(rate: float) -> str:
     return f"{rate:.1f}" if 0 < rate < 9.95 else f"{rate:.0f}"
 
 
+_IN_SHADOW = {
+    Column("shadow_failures", "SH-FAIL", str, 2): 7,
+    Column("shadow_successes", "SH-OK", str, 2): 7,
+    Column("shadow_failure_seconds", "SH-WAIT", duration, 4): 7,
+}
 # Widths are fixed, so that the table holds still.
 _WIDTHS = {
     COLUMNS["state"]: 11,
@@ -52,6 +58,7 @@ _WIDTHS = {
     COLUMNS["share"]: 5,
     Column("calls_per_second", "CALLS/S", _per_second, 1): 7,
     Column("rejected_per_second", "REJ/S", _per_second, 3): 5,
+    **_IN_SHADOW,
     COLUMNS["failure_rate"]: 5,
     COLUMNS["slow_rate"]: 5,
     COLUMNS["latency_p50"]: 7,
@@ -164,6 +171,8 @@ class Screen:
         width, height = options.max_width, options.height or options.size.height
         problem = Text(self._monitor.problem or "", "bold red").wrap(console, width)
         notes = list(problem) if self._monitor.problem else []
+        if evidence := shadow.sentence(each.status for each in self._monitor.breakers.values()):
+            notes += Text(f"in shadow: {evidence}", "bold").wrap(console, width)
         self._page = max(1, height - _FRAME_LINES - len(notes))
         self._keep_in_view()
 
@@ -205,6 +214,8 @@ class Screen:
         everything = [watched.status for watched in self._monitor.breakers.values()]
         optional = [COLUMNS[key] for key in _OPTIONAL]
         unused = set(optional) - set(applicable(optional, everything))
+        if not shadow.sentence(everything):
+            unused.update(_IN_SHADOW)
         widths = {column: size for column, size in _WIDTHS.items() if column not in unused}
 
         longest = max([len("NAME"), *(cell_len(label(watched)) for watched in in_view)])

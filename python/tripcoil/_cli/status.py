@@ -9,12 +9,13 @@ from argparse import Namespace
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
-from tripcoil._cli import in_force
+from tripcoil._cli import in_force, shadow
 from tripcoil._cli.columns import COLUMNS, applicable, duration, latency, lines, percent
 from tripcoil._cli.errors import Exit, complain
 from tripcoil._cli.pools import by_pool, indent, outline, summary
-from tripcoil._cli.target import Host, Status, Target, opened
+from tripcoil._cli.target import Status, Target, opened
 from tripcoil._cli.text import shown
+from tripcoil._overrides import covers
 
 # Longer names wrap rather than push statistics out of a narrow terminal.
 _NAME_ROOM = 24
@@ -26,6 +27,7 @@ _FORMATS: dict[str, Callable[[Any], str]] = {
     "retry_after": duration,
     "sync_age": duration,
     "state_age": duration,
+    "shadow_failure_seconds": duration,
     "failure_rate": percent,
     "slow_rate": percent,
     "latency_p50": latency,
@@ -42,15 +44,20 @@ def run(args: Namespace) -> int:
         try:
             status = target.status(args.name)
         except KeyError:
-            if isinstance(target, Host) and (hosts := by_pool(target.statuses()[0]).get(args.name)):
-                return _show_pool(args.name, hosts, args.json)
-            raise
+            members = [each for each in target.statuses()[0] if covers(args.name, each["name"])]
+            if not members:
+                raise
+            return _show_members(args.name, members, args.json)
         if args.json:
             print(json.dumps(status, indent=2))
             return Exit.OK
+        evidence = shadow.sentence([status])
+        hidden = in_force.KEYS if evidence else (*in_force.KEYS, *shadow.KEYS)
         for key, value in status.items():
-            if value is not None and key not in in_force.KEYS:
+            if value is not None and key not in hidden:
                 print(f"{key:20} {_FORMATS.get(key, str)(value)}")
+        if evidence:
+            print(f"{'in shadow':20} {evidence}")
         for heading, texts in in_force.details(status):
             for row, line in enumerate(texts):
                 print(f"{heading * (row == 0):20} {line}")
@@ -66,7 +73,7 @@ def _show_all(target: Target, as_json: bool) -> int:
             _print_table(rows)
         elif not damage:
             complain("there are no breakers yet")
-        if notes := list(in_force.notes(rows, target.overrides())):
+        if notes := [*shadow.notes(rows), *in_force.notes(rows, target.overrides())]:
             print("", *notes, sep="\n")
     for message in damage:
         complain(message)
@@ -82,11 +89,14 @@ def _print_array(statuses: Iterable[Status]) -> None:
     print("[]" if before == "[" else "\n]")
 
 
-def _show_pool(name: str, hosts: Sequence[Status], as_json: bool) -> int:
+def _show_members(name: str, members: Sequence[Status], as_json: bool) -> int:
+    hosts = by_pool(members).get(name)
     if as_json:
-        print(json.dumps(summary(name, hosts) | {"hosts": hosts}, indent=2))
+        print(json.dumps(summary(name, hosts) | {"hosts": hosts} if hosts else members, indent=2))
     else:
-        _print_table(hosts)
+        _print_table(hosts or members)
+        if notes := list(shadow.notes(hosts or members)):
+            print("", *notes, sep="\n")
     return Exit.OK
 
 

@@ -6,6 +6,7 @@ from argparse import ArgumentParser, Namespace
 
 from tripcoil import Store, StoreError
 from tripcoil._cli.signals import Signals, caught
+from tripcoil._cli.text import FILE_HELP
 from tripcoil._core import quote
 from tripcoil._events import logger
 from tripcoil._fleet import DEFAULT_INTERVAL, DEFAULT_NAMESPACE, URL_VARIABLE
@@ -14,7 +15,7 @@ _RETRY_SECONDS = 0.5
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("file", metavar="FILE", help="the store, which must exist")
+    parser.add_argument("file", nargs="?", metavar="FILE", help=FILE_HELP)
     parser.add_argument(
         "--redis", metavar="URL", help=f"the fleet's Redis or Valkey (${URL_VARIABLE})"
     )

@@ -83,6 +83,17 @@ class Host:
         self.store.get(name).reset()
 
 
+def names_for(target: Target, name: str) -> list[str]:
+    """The breaker of this name, or else the members of the group or pool. Raises KeyError."""
+    try:
+        target.status(name)
+    except KeyError:
+        if members := [each for each in target.names() if covers(name, each)]:
+            return members
+        raise
+    return [name]
+
+
 def status_of(breaker: Breaker) -> Status:
     stats = breaker.stats()
     return {"name": breaker.name} | {key: getattr(stats, key) for key in Stats._fields}

@@ -4,6 +4,8 @@ import re
 
 from tripcoil._core import quote
 
+FILE_HELP = "a service's store (default: $TRIPCOIL_STORE, or that of tripcoil run in this folder)"
+
 _URL = re.compile(r"(-[\w-]*=|-+)?([\w+]+://)?(.*)", re.DOTALL)
 _MAY_HOLD_PASSWORD = re.compile(r"@|password=|(redis|valkey)s?://|unix://", re.IGNORECASE)
 

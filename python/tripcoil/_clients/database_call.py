@@ -34,7 +34,7 @@ class DatabaseCall(Call):
             (permit := breaker._acquire_anyway()).ignore()
             return permit
         if self._refusable:
-            return breaker.acquire()
+            return breaker.acquire() if self._proves else breaker._acquire_preliminary()
         if self._proves and breaker.state is State.HALF_OPEN:
             with contextlib.suppress(RejectedError):
                 return breaker.acquire()

@@ -93,3 +93,30 @@ def test_a_slow_host_loses_traffic_and_gets_it_back(clock):
     assert 20 <= slow["c"] <= 80
     assert abs(slow["a"] - slow["b"]) <= 1
     assert min(shares(0.02).values()) >= 333
+
+
+def test_a_limit_is_in_the_history_and_the_log_once_a_minute(taught, clock, caplog):
+    def outage():
+        fail_until_open(taught, clock)
+        clock.now += 5
+        taught.call(clock.advance, 0.25)
+        with taught:
+            for _ in range(3):
+                with pytest.raises(BulkheadFullError):
+                    taught.acquire()
+        for _ in range(40):
+            taught.call(clock.advance, 0.25)
+        assert taught.stats().limit is None
+
+    def limits():
+        return [(e.reason, e.cause) for e in taught.history() if e.reason.startswith("limit")]
+
+    outage()
+    outage()
+    assert limits() == [("limit_set", "limit=1 recovering"), ("limit_lifted", None)]
+    first, second = (line for line in caplog.messages if "limit" in line)
+    assert first.startswith('breaker "api" limits its calls in flight: limit 1 while')
+    assert second == 'breaker "api" has lifted its limit'
+    clock.now += 60
+    outage()
+    assert len(limits()) == 4

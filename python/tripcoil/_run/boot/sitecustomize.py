@@ -41,13 +41,12 @@ def _guard() -> None:
     import tripcoil
 
     skip = os.environ.get("TRIPCOIL_RUN_SKIP", "")
-    shadow = os.environ.get("TRIPCOIL_SHADOW") == "1"
     try:
-        tripcoil.guard_all(skip=skip, shadow=shadow, store=os.environ.get("TRIPCOIL_STORE") or None)
+        tripcoil.guard_all(skip=skip)
     except OSError as error:  # as in a child that runs as another user
         del os.environ["TRIPCOIL_STORE"]
         _say("this process shares no breakers: " + (error.strerror or str(error)))
-        tripcoil.guard_all(skip=skip, shadow=shadow)
+        tripcoil.guard_all(skip=skip)
 
 
 class _Unguarded:

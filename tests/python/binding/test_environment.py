@@ -1,0 +1,110 @@
+"""TRIPCOIL_STORE, TRIPCOIL_SHADOW and TRIPCOIL_DISABLED."""
+
+import functools
+import pickle
+
+import pytest
+
+import tripcoil
+from tripcoil import Breaker, CircuitOpenError, Group, Pool, Store
+
+
+@pytest.fixture
+def store(tmp_path, monkeypatch):
+    monkeypatch.setenv("TRIPCOIL_STORE", str(tmp_path / "store"))
+    return Store(tmp_path / "store")
+
+
+def lookup():
+    pass
+
+
+def test_whatever_has_a_name_gets_the_store(store):
+    kept = [Breaker("a"), Breaker("b", store=None), Group("g")["x"], tripcoil.breaker(lookup)]
+    kept.append(Pool("p", ["x"], share_hosts=True))
+    assert set(store.names()) == {"a", "b", "g[x]", "p[x]", f"{__name__}.lookup"}
+
+
+def test_the_others_do_not(store, tmp_path, clock):
+    kept = [Breaker(), pickle.loads(pickle.dumps(Breaker())), Breaker("a", clock=clock)]
+    kept += map(tripcoil.breaker, (lambda: 0, functools.partial(lookup), clock.advance, clock))
+    kept.append(Breaker("b", store=tmp_path / "own"))
+    assert store.names() == []
+
+
+@pytest.mark.parametrize("value", ["~/store", '"{}/store"', " '{}/store'\r", "store"])
+def test_a_path_reads_as_people_type_it(run_python, tmp_path, monkeypatch, value):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("TRIPCOIL_STORE", value.format(tmp_path))
+    run_python("import os, tripcoil; tripcoil.Breaker('a'); os.chdir('..'); tripcoil.Breaker('b')")
+    assert Store(tmp_path / "store").names() == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    ("variable", "value", "error", "cause"),
+    [
+        ("TRIPCOIL_SHADOW", "maybe", ValueError, 'not "maybe"'),
+        ("TRIPCOIL_DISABLED", "2", ValueError, 'not "2"'),
+        ("TRIPCOIL_STORE", "redis://:secret@127.0.0.1", ValueError, "not a URL$"),
+        ("TRIPCOIL_STORE", "true", ValueError, "a file's path"),
+        ("TRIPCOIL_STORE", "$HOME/store", ValueError, "no shell has expanded"),
+        ("TRIPCOIL_STORE", "/missing/store", FileNotFoundError, "/missing/store"),
+    ],
+)
+def test_a_wrong_value_is_refused_with_its_cause(monkeypatch, variable, value, error, cause):
+    monkeypatch.setenv(variable, value)
+    with pytest.raises(error, match=f"{variable}.*{cause}"):
+        Breaker("a")
+
+
+@pytest.mark.parametrize("value", ["1", "true", "True", "YES", "on", ' "1"\r'])
+def test_shadow_overrules_the_program(monkeypatch, value):
+    monkeypatch.setenv("TRIPCOIL_SHADOW", value)
+    breaker = Breaker(shadow=False)
+    breaker.configure(shadow=False)
+    breaker.force_open()
+    assert breaker.call(int) == 0
+    assert breaker.stats().shadow_successes == 1
+
+
+@pytest.mark.parametrize("value", ["", " ", "0", "false", "No", "OFF", '""'])
+def test_a_switch_that_is_off_leaves_the_programs_own_choice(monkeypatch, value):
+    monkeypatch.setenv("TRIPCOIL_SHADOW", value)
+    monkeypatch.setenv("TRIPCOIL_DISABLED", value)
+    assert Breaker(shadow=True).settings["shadow"]
+    assert (Breaker().settings["shadow"], Breaker().state) == (False, "closed")
+
+
+def test_an_operator_can_take_one_breaker_out_of_shadow(store, monkeypatch):
+    monkeypatch.setenv("TRIPCOIL_SHADOW", "1")
+    breaker = Breaker("a")
+    breaker.force_open()
+    store._override("a", {"shadow": False}, ())
+    with pytest.raises(CircuitOpenError):
+        breaker.acquire()
+
+
+def test_disabled_lets_every_call_through_and_leaves_the_others_alone(store, monkeypatch):
+    settings = {"failure_threshold": 1, "max_concurrent": 1}
+    closed, forced = Breaker("closed", **settings), Breaker("forced")
+    forced.force_open()
+    monkeypatch.setenv("TRIPCOIL_DISABLED", "1")
+    for breaker in Breaker("closed", **settings), Breaker("forced"), Group("g")["x"]:
+        for change in breaker.trip, breaker.force_open, breaker.reset:
+            change()
+            for permit in [breaker.acquire() for _ in range(10)]:
+                permit.fail()
+        assert (breaker.state, breaker.stats().failures) == ("disabled", 30)
+    assert (closed.state, closed.stats().failures, forced.state) == ("closed", 0, "forced_open")
+
+
+def test_a_disabled_pool_uses_every_host_and_follows_the_shared_list(store, monkeypatch):
+    others = Pool("p", ["x", "y"], share_hosts=True)
+    others["x"].force_open()
+    monkeypatch.setenv("TRIPCOIL_DISABLED", "1")
+    pool = Pool("p", ["x", "y"], share_hosts=True)
+    pool.report("y", False)
+    assert {pool.call(str) for _ in range(4)} == {"x", "y"}
+    assert others.ejected() == ["x"]
+    others.set_hosts(["z"])
+    assert pool.call(str) == "z"
