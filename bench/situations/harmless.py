@@ -107,7 +107,7 @@ def impatient_caller(w: World) -> float:
 @situation((1,), (1e-9,), most=0)
 def long_after_an_outage(w: World, rate: float) -> float:
     """An outage ends, a few calls follow or none, and then come hourly bursts of 50."""
-    w.traffic(2, 0, 100, lambda _: (0.002, "failed") if 60 <= w.now else w.good(0.05))
+    w.traffic(2, 0, 100, lambda _: (0.002, "failed") if w.now >= 60 else w.good(0.05))
     w.traffic(rate, 199, 209, lambda _: w.good(0.05))
     for hour in range(1, 6):
         w.traffic(5000, 3600 * hour, 3600 * hour + 0.01, lambda _: w.good(0.05))

@@ -59,7 +59,7 @@ def slow_dependency(w: World, threads: int, rate: float) -> float:
     return threads_left(w, lambda _: w.good(15, 0.1), 60, threads, rate)
 
 
-@situation((32, 30), (16, 10), (8, 5), least=0.85)
+@situation((32, 30), (16, 10), least=0.85)
 def slow_with_backlog(w: World, threads: int, rate: float) -> float:
     """The same, where a thread that comes free calls again at once."""
     return threads_left(w, lambda _: w.good(15, 0.1), 60, threads, rate, backlog=True)

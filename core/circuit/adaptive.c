@@ -157,8 +157,8 @@ static void watch_caller(rule *r)
     /* A caller that had room for more calls, and made none, may have been frozen. */
     if (r->patience == 0)
         is->behind = lesser(is->behind + idle - gap, r->now);
-    /* While the pile grows, most calls have yet to show how they end. */
-    if (is->sent > PROOF)
+    /* While a pile goes on growing, most calls have yet to show how they end. */
+    if (is->sent > PROOF && r->now - is->behind > MOMENT)
         is->doubt = 0;
     bool surge = outruns(is->sent, is->due);
     bool lull = is->sent <= TEAM && outruns(is->due / SLOW, is->sent);

@@ -178,6 +178,17 @@ TEST(fast_errors_do_not_outvote_calls_that_are_still_running)
     assert_int_equal(state_of(breaker), TC_CLOSED);
 }
 
+TEST(bursts_that_all_fail_add_up_to_a_run)
+{
+    tc_breaker *breaker = taught("");
+    for (int burst = 0; burst < 2; burst++, now += 10) {
+        assert_int_equal(pile_up(breaker, 0, 30), 30);
+        for (int i = 0; i < 30; i++)
+            tc_record(breaker, &pending[i], TC_FAILURE, now + 0.01);
+    }
+    assert_int_equal(stat_of(breaker, TC_STAT_OPENED), 1);
+}
+
 TEST(slow_errors_do_not_outvote_the_first_calls_of_a_new_breaker)
 {
     tc_breaker *breaker = breaker_with("");
