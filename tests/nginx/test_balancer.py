@@ -62,8 +62,8 @@ def test_with_every_host_failing_no_more_than_the_cap_is_ejected(balanced, hosts
     [ejected] = gateway.get("/ejected").text.split()
     assert [len(host.hits) for host in hosts if host.address == ejected] == [2]
     # Two requests try every host. After that, no retry goes to a host that only the cap keeps in.
-    # OpenResty's spare try may ask each of those two once more.
-    assert sum(len(host.hits) for host in hosts) - (2 * 3 + 28) in (0, 1, 2)
+    # OpenResty's spare try may ask each of those two once more in each of four workers.
+    assert sum(len(host.hits) for host in hosts) - (2 * 3 + 28) in range(2 * 4 + 1)
 
 
 @pytest.mark.parametrize("access", [ADMIT, ""], ids=["admitted", "balancer only"])
