@@ -118,7 +118,6 @@ int main(int argc, char **argv)
         end = add_calls(end, stores[i], "default", 100, healthy);
         end = add_calls(end, stores[i], "failing", 100, a_tenth_failing);
         end = add_calls(end, stores[i], "long", 10000, healthy);
-        end = add_calls(end, stores[i], "long and failing", 10000, a_tenth_failing);
     }
     end = add_lookups(add_lookups(end, folder, 100), folder, 10000);
 

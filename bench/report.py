@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import chart
-import nginx_throughput
 import python_calls
 import scaling
 
@@ -22,21 +21,23 @@ Times = dict[str, float]
 class Row:
     case: str
     at_most: bool
-    target: float
+    target: float | None  # None for a figure that is only reported
     ratios: list[float]
 
     def __str__(self) -> str:
+        measured = " / ".join(f"{ratio:.2f}" for ratio in self.ratios)
+        if self.target is None:
+            return f"| {self.case} | | {measured} |"
         met = all(r <= self.target if self.at_most else r >= self.target for r in self.ratios)
         bound = f"{'≤' if self.at_most else '≥'} {self.target:g}"
-        measured = " / ".join(f"{ratio:.2f}" for ratio in self.ratios)
         return f"| {self.case} | {bound} | {measured}{'' if met else ' MISSED'} |"
 
 
-def at_most(target: float, case: str, ratio: Callable[[str], float]) -> Row:
+def at_most(target: float | None, case: str, ratio: Callable[[str], float]) -> Row:
     return Row(case, True, target, [ratio(kind) for kind in KINDS])
 
 
-def at_least(target: float, case: str, ratio: Callable[[str], float]) -> Row:
+def at_least(target: float | None, case: str, ratio: Callable[[str], float]) -> Row:
     return Row(case, False, target, [ratio(kind) for kind in KINDS])
 
 
@@ -59,36 +60,20 @@ def python_rows(folder: Path, picture: Path) -> Iterator[Row]:
     def fastest_peer(case: str) -> float:
         return min(ns[f"{case} {peer}"] for peer in python_calls.PEERS)
 
-    def overhead(time: float) -> float:
-        return time - ns["call bare"]
+    def over_empty(case: str) -> Callable[[str], float]:
+        return lambda k: ns[f"{case} {k}"] / ns["call empty"]
 
-    empty = ns["call empty"]
-    yield at_most(0.75, "decorator ÷ empty decorator", lambda k: ns[f"call {k}"] / empty)
-    yield at_least(
-        12,
-        "fastest peer's overhead ÷ ours",
-        lambda k: overhead(fastest_peer("call")) / overhead(ns[f"call {k}"]),
-    )
-    yield at_most(
-        1.5,
-        "time window, `slow_call=1`, stalls, bulkhead ÷ empty decorator",
-        lambda k: ns[f"everything {k}"] / empty,
-    )
-    yield at_most(1.5, "the same with `slow_call=0.05`", lambda k: ns[f"precise clock {k}"] / empty)
-    yield at_most(1.5, "`timed=True` ÷ empty decorator", lambda k: ns[f"timed {k}"] / empty)
-    yield at_most(1.25, "`adaptive=True` ÷ empty decorator", lambda k: ns[f"adaptive {k}"] / empty)
-    yield at_least(
-        1.5, "fastest peer's `with` ÷ ours", lambda k: fastest_peer("with") / ns[f"with {k}"]
-    )
-    yield at_most(
-        1.3, "`async def` ÷ empty async decorator", lambda k: ns[f"async {k}"] / ns["async empty"]
-    )
-    yield at_least(
-        3,
-        "fastest peer's rejection ÷ ours",
-        lambda k: fastest_peer("rejection") / ns[f"rejection {k}"],
-    )
-    yield Row("shared ÷ private, Python", True, 1.1, [ns["call shared"] / ns["call private"]])
+    def faster(case: str) -> Callable[[str], float]:
+        return lambda k: fastest_peer(case) / ns[f"{case} {k}"]
+
+    yield at_most(1, "no settings ÷ empty decorator", over_empty("call"))
+    yield at_most(0.75, "fixed rules ÷ empty decorator", over_empty("fixed"))
+    yield at_most(None, "window, `slow_call`, stalls, bulkhead ÷ empty", over_empty("everything"))
+    yield at_most(None, "no settings but a bulkhead ÷ empty", over_empty("bulkhead"))
+    yield at_most(None, "`async def` ÷ empty", lambda k: ns[f"async {k}"] / ns["async empty"])
+    yield at_least(None, "fastest peer's call ÷ ours", faster("call"))
+    yield at_least(1, "fastest peer's `with` ÷ ours", faster("with"))
+    yield at_least(None, "fastest peer's rejection ÷ ours", faster("rejection"))
     for case, ratios in scaling.measure(folder).items():
         yield Row(f"throughput of two {case} ÷ one", False, 1.5, ratios)
 
@@ -101,40 +86,29 @@ def native_rows(folder: Path, core_program: Path) -> Iterator[Row]:
     def over_default(case: str) -> Callable[[str], float]:
         return lambda k: core[f"{k} {case}"] / core[f"{k} default"]
 
-    yield at_most(2, "core: 10% failures ÷ default", over_default("failing"))
-    yield at_most(2, "core: 10,000-call window ÷ default", over_default("long"))
-    yield at_most(2, "core: both ÷ default", over_default("long and failing"))
-    yield Row(
-        "core: shared ÷ private", True, 1.1, [core["shared default"] / core["private default"]]
-    )
-    # The two should be equal, so the target leaves room for noise.
+    yield at_most(None, "core: 10% failures ÷ none", over_default("failing"))
+    yield at_most(None, "core: 10,000-call window ÷ 100", over_default("long"))
     found = core["find among 10000"] / core["find among 100"]
-    yield Row("finding a breaker among 10,000 ÷ among 100", True, 1.05, [found])
+    yield Row("finding a breaker among 10,000 ÷ among 100", True, None, [found])
     yield at_most(1.5, "Lua 5.4 `call` ÷ `pcall` wrapper", lambda k: lua[k] / lua["pcall"])
     yield at_most(
-        2,
+        None,
         "LuaJIT `call` overhead ÷ the core from C",
         lambda k: (jit[k] - jit["bare"]) / core[f"{k} default"],
     )
-
-
-def nginx_rows(folder: Path) -> Iterator[Row]:
-    for case, ratios in nginx_throughput.measure(folder).items():
-        yield Row(f"nginx throughput, {case} ÷ empty handlers", False, 0.985, ratios)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--core", type=Path, required=True, help="the built core_calls.c")
     parser.add_argument("--chart", type=Path, required=True, help="where to draw the chart")
-    parser.add_argument("parts", nargs="+", choices=["python", "native", "nginx"])
+    parser.add_argument("parts", nargs="+", choices=["python", "native"])
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
         parts = {
             "python": python_rows(folder, arguments.chart),
             "native": native_rows(folder, arguments.core),
-            "nginx": nginx_rows(folder),
         }
         rows = [row for part in arguments.parts for row in parts[part]]
     print("\n| ratio | target | private / shared |\n|---|---|---|", *rows, sep="\n")

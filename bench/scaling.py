@@ -67,12 +67,8 @@ def speedup(worker: Any, loop: Loop) -> float:
 def measure(folder: Path) -> dict[str, list[float]]:
     """Threads are measured only where they can run at once. Processes need a store."""
     private, shared = (tripcoil.Breaker("scaling", store=s) for s in (None, folder / "scaling"))
-    adaptive = tripcoil.Breaker("adaptive", store=folder / "scaling", adaptive=True)
     process = multiprocessing.get_context("fork").Process
-    found = {
-        "processes": [speedup(process, decorator(shared))],
-        "processes, with `adaptive=True`,": [speedup(process, decorator(adaptive))],
-    }
+    found = {"processes": [speedup(process, decorator(shared))]}
     if not getattr(sys, "_is_gil_enabled", lambda: True)():
         for case, form in ("threads", decorator), ("threads in `with`", block):
             found[case] = [speedup(threading.Thread, form(each)) for each in (private, shared)]

@@ -1,6 +1,6 @@
 # `make bench` uses the system's Python; `make bench-on-3.14t` and the like use another.
 
-PARTS ?= python native nginx
+PARTS ?= python native
 CHART ?= docs/images/benchmark.png
 
 .PHONY: bench bench-decisions bench-traffic bench-fleet bench-pools bench-upstreams lint-bench

@@ -14,7 +14,7 @@ REQUIREMENTS := tests/requirements.txt
 SYSTEM_PACKAGES += git pkg-config clang clang-format clang-tidy libclang-rt-dev libcmocka-dev spin relacy-dev \
 	libluajit2-5.1-dev lua-busted lua-check lua-cjson \
 	nginx libnginx-mod-http-lua lua-resty-core lua-nginx-redis lua-nginx-memcached lua-nginx-dns \
-	redis-server memcached prometheus wrk postgresql pgbouncer mariadb-server curl
+	redis-server memcached prometheus postgresql pgbouncer mariadb-server curl
 endif
 
 install_requirements = echo "Installing the Python packages of $1 into $(VENV)" && \
