@@ -31,7 +31,7 @@ const tc_metric tc_metrics[TC_METRICS] = {
     {"tripcoil_shadow_successes_total",
      "Calls due to be rejected that ran in shadow, and succeeded.", NULL, true, "{call}", NULL},
     {"tripcoil_shadow_failure_seconds_total", "Time that those failures in shadow took.", NULL,
-     true, "s", NULL},
+     true, "{second}", NULL},
     {"tripcoil_calls_in_window", "Calls in the window.", NULL, false, "{call}", NULL},
     {"tripcoil_failure_rate", "Fraction of the window that failed.", NULL, false, "{fraction}",
      NULL},

@@ -60,7 +60,7 @@ class BulkheadFullError(_Rejection, tripcoil.BulkheadFullError):
     """A `tripcoil.BulkheadFullError` that is also a `django.db.OperationalError`."""
 
 
-class Middleware(MiddlewareMixin):  # type: ignore[misc]
+class Middleware(MiddlewareMixin):
     """Turns a rejection that nothing handles into a 503. List it first in `MIDDLEWARE`."""
 
     def __init__(self, get_response: Callable[[Any], Any]) -> None:

@@ -3,9 +3,13 @@
 import json
 import os
 
+from rich.console import Console
+
 from tripcoil import Breaker, Group, Pool
 from tripcoil._cli import shadow
 from tripcoil._cli.run import default_store
+from tripcoil._cli.sampling import Monitor
+from tripcoil._cli.screen import Screen
 
 
 def test_file_defaults_to_the_variable(cli, make):
@@ -65,6 +69,15 @@ def test_status_says_what_shadow_would_have_saved(cli, make):
     assert f"in shadow, api {words}" in table
     assert "in shadow, 1 breaker would have rejected nothing" in table
     assert words in cli("status", "store", "api").stdout
+
+
+def test_so_does_top(make):
+    make("api", failures=4, failure_threshold=1, shadow=True)
+    console = Console(width=100, height=10)
+    with console.capture() as screen:
+        console.print(Screen(Monitor("store")))
+    assert "in shadow: would have rejected 3 calls, of which 3 failed" in screen.get()
+    assert "SH-FAIL" in screen.get()
 
 
 def test_the_sentence_reads_plainly():

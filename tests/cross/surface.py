@@ -73,7 +73,7 @@ def python_names():
             for key, each in callables.items():
                 with contextlib.suppress(ValueError):  # a class of C's with no constructor
                     yield f"{key}()", list(parameters(each))
-    yield "Breaker.settings", sorted(tripcoil.Breaker().settings)
+    yield "Breaker.settings", sorted(tripcoil.Breaker(adaptive=False).settings)
 
 
 def python_keywords(source):

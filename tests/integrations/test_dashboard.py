@@ -59,7 +59,8 @@ def scrapes():
             down.acquire().fail()
         api._fleet_synced()
         if second == SECONDS:
-            limited.trip(5)
+            while limited.state == "closed":
+                limited.acquire().fail()
             now[0] += 5
             limited.acquire().succeed()
             api._fleet_synced()

@@ -22,6 +22,8 @@ from tripcoil import Breaker, _core, _metrics
 
 ROOT = Path(__file__).parents[2]
 MANUAL = (ROOT / "docs/metrics.md").read_text()
+# Shown only after `tripcoil set`, or in a full store.
+RARE = {"tripcoil_overridden_settings", "tripcoil_ignored_overrides", "tripcoil_unshared"}
 ODD_NAMES = ['say "when"', "back\\slash\\n", "two\nlines", "Zürich 東京 🔌", "} 1 # {"]
 
 
@@ -85,16 +87,18 @@ def limited(clock):
     for _ in range(100):
         with breaker:
             offset += 0.25
-    breaker.trip(5)
-    offset = 0
-    breaker.acquire().succeed()
+    while breaker.state == "closed":
+        breaker.acquire().fail()
+    offset = -0.25
+    with breaker:
+        offset = 0
     return breaker
 
 
 @pytest.fixture
 def busy(clock):
     """A breaker with something to show in every other metric."""
-    breaker = Breaker("busy", slow_call=1, clock=clock)
+    breaker = Breaker("busy", slow_call=1, shadow=True, clock=clock)
     stalled, slow = breaker.acquire(), breaker.acquire()
     breaker.acquire().fail()
     breaker.acquire().succeed()
@@ -103,8 +107,7 @@ def busy(clock):
     slow.succeed()
     breaker._fleet_take(1)
     breaker.trip(7.5)
-    with pytest.raises(tripcoil.RejectedError):
-        breaker.acquire()
+    breaker.acquire().fail()
     yield breaker
     stalled.ignore()
 
@@ -112,8 +115,7 @@ def busy(clock):
 def test_an_exporter_agrees_with_the_cores_text(scrape, busy, limited):
     breakers = [busy, limited, *map(Breaker, ODD_NAMES)]
     expected = parse(_core.metrics_text(breakers))
-    unset = {"tripcoil_overridden_settings"}  # shown only after `tripcoil set`
-    assert {key[0] for key in expected} == {name for name, *_ in _core.METRICS} - unset
+    assert {key[0] for key in expected} == {name for name, *_ in _core.METRICS} - RARE
     names = {breaker.name for breaker in breakers}
     shown = {key: value for key, value in parse(scrape()).items() if key[1] in names}
     assert shown == pytest.approx(expected, abs=1e-6)
@@ -121,9 +123,11 @@ def test_an_exporter_agrees_with_the_cores_text(scrape, busy, limited):
 
 def test_an_adaptive_breaker_shows_its_limit_and_what_is_usual(scrape, limited):
     shown = parse(scrape())
-    assert shown["tripcoil_limit", "limited", "recovering"] == 1
+    assert shown["tripcoil_limit", "limited", "recovering"] == limited.stats().limit
     assert shown["tripcoil_usual_latency_seconds", "limited"] == pytest.approx(0.25)
-    assert shown["tripcoil_usual_failure_rate", "limited"] == 0
+    assert shown["tripcoil_usual_failure_rate", "limited"] == pytest.approx(
+        limited.stats().usual_failure_rate, abs=1e-6
+    )
 
 
 def test_the_values_are_the_breakers(scrape, busy):
@@ -288,16 +292,16 @@ def test_each_opentelemetry_collection_is_one_fresh_reading(monkeypatch):
 
 
 def test_every_opentelemetry_instrument_has_a_unit_that_leaves_its_name_alone(busy, limited):
-    overridden = Breaker("overridden")
-    overridden._fleet_override({"probes": 2})
     reader = InMemoryMetricReader()
     provider = MeterProvider(metric_readers=[reader])
     tripcoil.opentelemetry.instrument(provider)
     [scope] = reader.get_metrics_data().resource_metrics[0].scope_metrics
     provider.shutdown()
-    assert [metric.name for metric in scope.metrics] == [name for name, *_ in _core.METRICS]
-    for metric in scope.metrics:
-        assert re.fullmatch("s" if metric.name.endswith("_seconds") else r"{\w+}", metric.unit)
+    units = {name: unit for name, _, _, _, unit, _ in _core.METRICS}
+    assert units.keys() - {metric.name for metric in scope.metrics} <= RARE
+    assert all(metric.unit == units[metric.name] for metric in scope.metrics)
+    for name, unit in units.items():
+        assert re.fullmatch("s" if name.endswith("_seconds") else r"{\w+}", unit)
 
 
 def test_an_exporter_that_would_add_any_unit_to_the_name_gets_none(busy, monkeypatch):

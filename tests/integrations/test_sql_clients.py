@@ -237,3 +237,12 @@ def test_a_pooler_that_has_no_server_to_give_is_an_outage(connect, pgbouncer):
         holder.execute("SELECT 1")
         assert client.module.is_outage(fails(client.query, "SELECT 1"))
     assert counts(client.breaker) == (0, 1)
+
+
+def test_in_shadow_a_transaction_is_rejected_once(connect):
+    client = connect(shadow=True)
+    client.query("SELECT 1")
+    client.breaker.force_open()
+    assert client.query("SELECT 1", "SELECT 2") == 2
+    stats = client.breaker.stats()
+    assert (stats.rejected, stats.shadow_successes, stats.shadow_failures) == (1, 1, 0)

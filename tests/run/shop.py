@@ -1,6 +1,7 @@
 """A service that has never heard of circuit breakers."""
 
 import os
+import signal
 
 import flask
 import psycopg
@@ -13,6 +14,8 @@ cache = redis.Redis.from_url(os.environ["SHOP_REDIS"])
 
 @app.get("/price")
 def price():
+    if "SHOP_DEAF" in os.environ:  # as a call is that hangs inside a C library
+        signal.signal(signal.SIGABRT, signal.SIG_IGN)
     try:
         return requests.get(os.environ["SHOP_API"], timeout=int(os.environ["SHOP_TIMEOUT"])).text
     except requests.Timeout:

@@ -32,6 +32,7 @@ def cache():
 SERVICES = {
     "sync": ("sync --preload", 3),
     "sync-killed": ("sync --preload", 600),
+    "sync-killed-outright": ("sync --preload", 600),
     "threads": ("gthread --threads 2", 3),
     "gevent": ("gevent --worker-connections 2", 3),
 }
@@ -48,6 +49,8 @@ def get(request, launcher, server, cache, postgresql):  # noqa: F811
         "SHOP_REDIS": f"redis://{cache.address}",
         "HOME": os.getcwd(),
     }
+    if request.param.endswith("outright"):
+        settings["SHOP_DEAF"] = "1"
     server.resume.set()
     with socket.create_server(("127.0.0.1", 0)) as listener:
         command = [*launcher, "--store", "store", "--", sys.executable, "-m", "gunicorn"]
