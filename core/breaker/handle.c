@@ -31,6 +31,9 @@ typedef struct {
     tc_word ring[SMALL_RING];
 } own_state;
 
+/* Without the padding at its end, which would take a breaker past 4,000 bytes. */
+enum { OWN_STATE_SIZE = offsetof(own_state, ring) + SMALL_RING * sizeof(tc_word) };
+
 /* An earlier warning that has not been taken follows it, if there is room. */
 void tc_handle_warn(tc_breaker *breaker, const char *what, const tc_error *cause)
 {
@@ -87,7 +90,7 @@ static bool place_in_process(tc_breaker *breaker, tc_circuit *circuit, tc_error 
 {
     bool grows = !breaker->own_ring &&
                  tc_window_calls(&circuit->settings) > (uint64_t)(SMALL_RING - 1) * TC_BLOCK;
-    if (!allocate_once(&breaker->own_state, TC_LINE + sizeof(own_state), error) ||
+    if (!allocate_once(&breaker->own_state, TC_LINE + OWN_STATE_SIZE, error) ||
         ((circuit->window || circuit->slow_call) &&
          !allocate_once(&breaker->own_timed, sizeof(tc_timed_cells), error)) ||
         (grows && !allocate_once(&breaker->own_ring, TC_RING_CELLS * sizeof(tc_word), error)))

@@ -92,8 +92,7 @@ def test_a_forgotten_file_is_pointed_out(cli):
 def test_a_group_is_suggested_and_told_from_its_members(cli, make):
     make("tenants[acme]")
     assert 'did you mean "tenants"' in cli("set", "store", "tenant", "probes=2", status=3).stderr
-    assert ('members, such as "tenants[acme]"' in cli("remove", "store", "tenants", status=3).stderr
-        )
+    assert 'members, such as "tenants[acme]"' in cli("remove", "store", "tenants", status=3).stderr
 
 
 def test_unset_names_the_overrides_that_remain(cli, make):
