@@ -47,7 +47,7 @@ void tc_handle_warn(tc_breaker *breaker, const char *what, const tc_error *cause
         snprintf(text, size + more, "%s%s%s%s", what, cause->message, more ? also : "",
                  more ? earlier : "");
     free(earlier);
-    atomic_store(&breaker->warning, text);
+    free(atomic_exchange(&breaker->warning, text));
 }
 
 bool tc_breaker_warning(tc_breaker *breaker, tc_error *warning)

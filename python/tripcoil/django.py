@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, Unpack
 
 from django import db
+from django.core.exceptions import BadRequest, PermissionDenied, SuspiciousOperation
 from django.core.signals import got_request_exception
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.backends.utils import CursorWrapper
@@ -68,7 +69,11 @@ class Middleware(MiddlewareMixin):
         got_request_exception.connect(_note_rejection)
 
     def process_exception(self, request: Any, exception: Exception) -> Any:
-        """Answer for a view."""
+        """Answer for a view, unless it raised an answer of its own."""
+        from django.http import Http404  # too early while Django loads a database's backend
+
+        if isinstance(exception, Http404 | PermissionDenied | BadRequest | SuspiciousOperation):
+            return None
         return _answer(tripcoil.rejection(exception))
 
     def process_response(self, request: Any, response: Any) -> Any:

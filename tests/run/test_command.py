@@ -34,6 +34,13 @@ def test_in_shadow_nothing_is_rejected(python, server, options, outcome):
     assert python(program, server.url, options=options).stdout.strip() == outcome
 
 
+def test_when_disabled_no_library_is_touched(python, monkeypatch):
+    program = "import sys, urllib3; print('tripcoil.urllib3' in sys.modules)"
+    assert python(program).stdout == "True\n"
+    monkeypatch.setenv("TRIPCOIL_DISABLED", "1")
+    assert python(program).stdout == "False\n"
+
+
 @pytest.mark.parametrize("skip", [["urllib3"], ["boto3, URLLIB3,"], ["urllib3", "--skip", "redis"]])
 def test_libraries_can_be_skipped(python, server, counted, skip):
     python(GET, server.url, options=["--store", "store", "--skip", *skip])

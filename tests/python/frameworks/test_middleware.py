@@ -134,12 +134,14 @@ def test_django_answers_503_for_views_and_for_later_middleware(run_python):
         import django
         import tripcoil
         from django.conf import settings
+        from django.core.exceptions import PermissionDenied
+        from django.http import Http404
         from django.test import AsyncClient, Client
         from django.urls import path
 
         def view(request, how):
             cause = None if how == "bug" else tripcoil.CircuitOpenError("secret", 12.5)
-            raise KeyError from cause
+            raise {"404": Http404, "403": PermissionDenied}.get(how, KeyError) from cause
 
         def later(get_response):
             return lambda r: view(r, "") if r.path == "/middleware" else get_response(r)
@@ -152,9 +154,10 @@ def test_django_answers_503_for_views_and_for_later_middleware(run_python):
         )
         django.setup()
         sync, other = (kind(raise_request_exception=False) for kind in (Client, AsyncClient))
-        for url in "/view", "/middleware", "/bug":
+        for url in "/view", "/middleware", "/bug", "/404", "/403":
             for answer in sync.get(url), asyncio.run(other.get(url)):
                 assert b"secret" not in answer.serialize()
                 print(answer.status_code, answer.get("Retry-After"))
     """
-    assert run_python(program).splitlines() == ["503 13"] * 4 + ["500 None"] * 2
+    answers = ["503 13", "503 13", "500 None", "404 None", "403 None"]
+    assert run_python(program).splitlines() == [each for each in answers for _ in range(2)]

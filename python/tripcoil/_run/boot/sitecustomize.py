@@ -40,6 +40,8 @@ def _guard() -> None:
     _load("wrapt", os.environ.get("TRIPCOIL_RUN_WRAPT", _HOME))
     import tripcoil
 
+    if tripcoil.Breaker().state == "disabled":  # by TRIPCOIL_DISABLED
+        return
     skip = os.environ.get("TRIPCOIL_RUN_SKIP", "")
     try:
         tripcoil.guard_all(skip=skip)
