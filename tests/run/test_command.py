@@ -205,6 +205,15 @@ def test_each_working_folder_has_a_private_store(python, launch, server, counted
     assert counted(first) == {f"http[{server.url}]": (2, 0)}
 
 
+@pytest.mark.parametrize("options", [(), ("--store", "missing/store")])
+def test_switched_off_it_needs_no_store(python, server, monkeypatch, options):
+    monkeypatch.setenv("TRIPCOIL_DISABLED", "1")
+    monkeypatch.setenv("TRIPCOIL_STORE", "missing/store")
+    done = python(GET, server.url, options=options)
+    assert done.stdout == "200\n"
+    assert done.stderr.startswith("tripcoil: TRIPCOIL_DISABLED is on")
+
+
 def test_the_environments_store_is_the_default(python, server, counted, monkeypatch):
     monkeypatch.setenv("TRIPCOIL_STORE", "chosen")
     assert python(GET, server.url, options=()).stderr == ""

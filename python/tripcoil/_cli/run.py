@@ -13,7 +13,7 @@ import zlib
 from argparse import REMAINDER, ArgumentParser, Namespace
 from collections.abc import Sequence
 
-from tripcoil import Group, _run
+from tripcoil import Breaker, Group, State, _run
 from tripcoil._cli.errors import complain, describe
 from tripcoil._cli.text import masked, shown
 from tripcoil._environment import store_path
@@ -57,7 +57,12 @@ def run(args: Namespace) -> int:
 
     if args.shadow:
         os.environ["TRIPCOIL_SHADOW"] = "1"
-    _prepare_store(args.path or store_path())
+    # A breaker reads the switches, so a wrong value is refused before the command has begun.
+    if Breaker().state is State.DISABLED:
+        os.environ.pop("TRIPCOIL_STORE", None)  # which may be the very thing that is broken
+        _say("TRIPCOIL_DISABLED is on, so every call goes through and none is shown")
+    else:
+        _prepare_store(args.path or store_path())
     os.environ.update(
         PYTHONPATH=os.pathsep.join(filter(None, (_BOOT, os.environ.get("PYTHONPATH")))),
         TRIPCOIL_RUN_WRAPT=os.path.dirname(os.path.dirname(wrapt.origin)),
@@ -117,7 +122,6 @@ def _prepare_store(path: str | None) -> None:
 
 
 def _open(path: str) -> None:
-    """This also refuses a wrong value in the environment, before the command has begun."""
     os.environ["TRIPCOIL_STORE"] = path = os.path.abspath(os.path.expanduser(path))
     Group("all", store=path)
 
