@@ -90,6 +90,7 @@ static void read_rule(rule *r, const tc_circuit *circuit, int64_t time)
         is->crowd = 1;
     }
     is->limit = is->limit >= 1 ? is->limit : INFINITY;
+    is->usual = greater(is->usual, INSTANT); /* from 0 it could never grow */
 }
 
 /* A limit below 1 has opened the breaker, which comes back from 1. */
@@ -252,8 +253,9 @@ static void take_answer(rule *r, double took)
     tc_learned *is = &r->is;
     bool is_late = took > late(r);
     is->answered = r->now;
-    is->quiet = is->unanswered = 0;
-    is->doubt = is->cut != 0 ? is->doubt : 0;
+    is->quiet = 0;
+    if (is->cut == 0) /* An answer that begins proves nothing while they are being cut short. */
+        is->doubt = is->unanswered = 0;
     is->timed = lesser(is->timed + 1, HABIT);
     is->recent += (took - is->recent) / lesser(is->timed, RECENT);
     if (r->pooled) /* The root keeps one odd call from counting for much. */
@@ -272,7 +274,7 @@ static void take_answer(rule *r, double took)
 static void take_success(rule *r)
 {
     r->is.usual_failing = r->is.failing -= r->is.failing / HABIT;
-    r->is.doubt = r->is.cut = 0;
+    r->is.doubt = r->is.unanswered = r->is.cut = 0;
 }
 
 static void take_failure(rule *r, double took)
@@ -336,14 +338,23 @@ tc_reason tc_adaptive_record(tc_circuit *circuit, const tc_permit *permit, bool 
     return opens ? TC_REASON_FAILURE_RUN : TC_NO_RULE;
 }
 
-/* Callers may leave, unless nothing is answered: while they go on calling, or during one late call.
- */
+/* A call that counts as nothing no longer waits, so it takes its share of the spell with it. */
+void tc_adaptive_ignored(tc_circuit *circuit, const tc_permit *permit)
+{
+    rule r;
+    read_for_call(&r, circuit, permit, permit->started);
+    r.is.behind += greater(r.is.asked - r.is.behind, 0) / (r.flying + 1);
+    write_rule(&r, circuit);
+}
+
+/* Callers may leave. That is harm only if the answer was overdue, and nothing is answered: while
+ * they go on calling, or during one late call. */
 bool tc_adaptive_left_late(const tc_circuit *circuit, const tc_permit *permit)
 {
     rule r;
     read_rule(&r, circuit, permit->started + permit->took);
-    double silence = lesser(tc_seconds(permit->took), r.now - r.is.answered);
-    return !(permit->flags & TC_PERMIT_ANSWERED) &&
+    double took = tc_seconds(permit->took), silence = lesser(took, r.now - r.is.answered);
+    return !(permit->flags & TC_PERMIT_ANSWERED) && took > SLOW * r.is.usual &&
            (r.is.quiet > LATE_SECONDS || silence > late(&r));
 }
 
@@ -378,7 +389,8 @@ void tc_adaptive_prepare(tc_circuit *circuit, uint64_t from, tc_reason reason, d
         is->limit = greater(1 + is->crowd / greater(r.now - is->since, MOMENT), is->limit);
         is->recovering = 1;
         is->refused = is->answered = r.now;
-        is->doubt = is->quiet = is->unanswered = is->rated = 0;
+        is->quiet = is->unanswered = is->rated = 0;
+        is->doubt = is->cut != 0 ? is->doubt : 0;
     }
     write_rule(&r, circuit);
 }

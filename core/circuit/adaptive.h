@@ -21,6 +21,9 @@ void tc_adaptive_probe_sent(tc_circuit *circuit, const tc_permit *probe);
 void tc_adaptive_answered(tc_circuit *circuit, const tc_permit *permit);
 tc_reason tc_adaptive_record(tc_circuit *circuit, const tc_permit *permit, bool failed, double now);
 
+/* Takes such a call that ended as nothing, before any answer. */
+void tc_adaptive_ignored(tc_circuit *circuit, const tc_permit *permit);
+
 /* Whether a call that was cancelled is a failure. */
 bool tc_adaptive_left_late(const tc_circuit *circuit, const tc_permit *permit);
 

@@ -258,6 +258,9 @@ TC_NOINLINE static tc_result record_by_rules(tc_circuit *circuit, tc_permit *per
     if (permit->flags & TC_PERMIT_COARSE)
         TC_STORE_ESTIMATE(&circuit->hints.uncounted, 0);
     tc_flight_leave(permit, true);
+    if (outcome == TC_IGNORED && !(permit->flags & (TC_PERMIT_ANSWERED | TC_PERMIT_PROBE)) &&
+        is_for_adaptive(circuit, permit) && is_current(circuit, permit))
+        tc_adaptive_ignored(circuit, permit);
     if (outcome == TC_CANCELLED) {
         bool late = is_for_adaptive(circuit, permit) && tc_adaptive_left_late(circuit, permit);
         outcome = late || (permit->flags & TC_PERMIT_SLOW) ? TC_FAILURE : TC_IGNORED;

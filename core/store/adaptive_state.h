@@ -1,8 +1,8 @@
 /* What the self-tuning rule has learned of one dependency: see circuit/adaptive.c.
  *
  * The rule works on a plain copy, and writes back the figures that it has changed. No figure
- * depends on another being written, so a writer may die anywhere, and one that loses a race costs a
- * sample.
+ * depends on another being written, so a writer may die anywhere, and one that loses a race leaves
+ * a stale figure, which later calls correct.
  */
 #ifndef TRIPCOIL_ADAPTIVE_STATE_H
 #define TRIPCOIL_ADAPTIVE_STATE_H

@@ -6,4 +6,4 @@ local breaker = assert(tripcoil.store(arg[1]):get("default"))
 assert(breaker:call(os.time))
 
 local interpreter = rawget(_G, "jit") and "LuaJIT" or _VERSION
-print(("  %-8s made good call number %d through the one with no settings"):format(interpreter, breaker:stats().successes))
+print(("  %-8s made good call number %d through the second"):format(interpreter, breaker:stats().successes))

@@ -213,6 +213,37 @@ TEST(a_cancelled_call_fails_only_once_nothing_is_answered)
     assert_int_equal(one_call(breaker, 30, TC_CANCELLED), TC_FAILED);
 }
 
+/* Offers a call each 20 ms for a minute, each of which ends so after that many such steps. */
+static int rejected_among(tc_breaker *breaker, int steps_taken, tc_outcome outcome)
+{
+    int rejected = 0;
+    for (int i = 0; i < 3000 + steps_taken; i++) {
+        now += 0.02;
+        if (i >= steps_taken)
+            tc_record(breaker, &pending[i - steps_taken], outcome, now);
+        if (i < 3000)
+            rejected += tc_refused(offer(breaker, &pending[i]));
+    }
+    return rejected;
+}
+
+TEST(calls_that_count_as_nothing_are_no_stall)
+{
+    for (int steps = 10; steps <= 30; steps += 10) {
+        tc_breaker *breaker = breaker_with("");
+        rejected_among(breaker, 5, TC_SUCCESS);
+        assert_int_equal(rejected_among(breaker, steps, TC_IGNORED), 0);
+    }
+}
+
+TEST(callers_who_leave_before_an_answer_is_due_are_no_harm)
+{
+    tc_breaker *breaker = breaker_with("");
+    rejected_among(breaker, 15, TC_SUCCESS);
+    assert_int_equal(rejected_among(breaker, 3, TC_CANCELLED), 0);
+    assert_int_equal(stat_of(breaker, TC_STAT_FAILURES), 0);
+}
+
 /* ---- Stalls ------------------------------------------------------------------------------- */
 
 TEST(opens_on_a_pile_before_any_call_returns)
@@ -405,6 +436,22 @@ TEST(streams_that_begin_well_and_are_all_cut_open_it)
     assert_int_equal(reason_of(breaker), TC_REASON_FAILURE_RUN);
 }
 
+TEST(a_probe_that_only_begins_well_buys_no_new_run_of_cut_streams)
+{
+    tc_breaker *breaker = taught("");
+    int sent = 0;
+    for (int i = 0; i < 300; i++) {
+        tc_permit stream;
+        sent += !tc_refused(offer(breaker, &stream));
+        tc_answered(breaker, &stream, now += 0.05);
+        tc_record(breaker, &stream, TC_FAILURE, now += 0.05);
+    }
+    assert_in_range(sent, 14, 50);
+    recover(breaker);
+    one_call(breaker, 0.05, TC_FAILURE);
+    assert_int_equal(state_of(breaker), TC_CLOSED);
+}
+
 TEST(streams_that_are_flowing_end_a_run_of_refusals)
 {
     tc_breaker *breaker = taught("");
@@ -518,6 +565,20 @@ TEST(a_host_that_is_down_is_ejected_and_not_merely_avoided)
     tc_pool *pool = three_hosts();
     assert_in_range(share_of_first(pool, 1, 0.001, TC_FAILURE), 14, 40);
     assert_int_not_equal(state_of(tc_pool_breaker(pool, 0)), TC_CLOSED);
+    tc_pool_free(pool);
+}
+
+TEST(a_host_that_cuts_every_stream_loses_its_turns)
+{
+    tc_pool *pool = three_hosts();
+    int cut = 0;
+    for (int i = 0; i < 90; i++) {
+        size_t host = pick(pool, NULL, pending);
+        cut += host == 0;
+        tc_answered(tc_pool_breaker(pool, host), pending, now += 0.02);
+        tc_record(tc_pool_breaker(pool, host), pending, host ? TC_SUCCESS : TC_FAILURE, now);
+    }
+    assert_in_range(cut, 1, 10);
     tc_pool_free(pool);
 }
 
