@@ -229,8 +229,10 @@ bool tc_settings_switch(tc_settings *settings, const char *shadow, const char *d
 enum { TC_PATH_MAX = 4096 };
 
 /* Writes the path in TRIPCOIL_STORE, or "" for none. That is the `store` of whatever has a name of
- * its own, and neither that setting nor `clock`. */
-bool tc_default_store(const char *text, char path[TC_PATH_MAX], tc_error *error);
+ * its own, and neither that setting nor `clock`. There is none while `disabled`, the value of
+ * TRIPCOIL_DISABLED, is on, as the store may be what is broken. */
+bool tc_default_store(const char *text, const char *disabled, char path[TC_PATH_MAX],
+                      tc_error *error);
 
 /* ---- States and results ------------------------------------------------------------------- */
 

@@ -1,7 +1,7 @@
 /* Nothing says when a process died. So one round of deaths proves nothing: a deploy may have killed
  * healthy calls an hour ago. Its calls are only suspects, and any success clears them. If more
  * calls die long after the first were found, with no success in between, the dependency hangs, and
- * all of them are failures.
+ * all of them are failures. Time in which nobody had the store open is no such wait.
  */
 #include "circuit/orphans.h"
 
@@ -46,7 +46,8 @@ tc_result tc_orphans_judge(tc_circuit *circuit, uint64_t control, double now)
         return 0;
     uint64_t counts[TC_LIFETIME_COUNTS];
     tc_lifetime_counts(circuit->shared, counts);
-    uint64_t silence = tc_mix(tc_mix(control) + counts[TC_STAT_SUCCESSES]) | 1;
+    uint64_t starts = atomic_load(&circuit->store->header->starts);
+    uint64_t silence = tc_mix(tc_mix(tc_mix(control) + starts) + counts[TC_STAT_SUCCESSES]) | 1;
     uint64_t found_at = atomic_load(&orphans->found_at);
     /* In this order, so that nobody takes an old time for that of the new silence. */
     if (atomic_load(&orphans->silence) != silence) {

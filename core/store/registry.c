@@ -5,6 +5,7 @@
 #include "store/directory.h"
 #include "store/file.h"
 #include "store/import.h"
+#include "store/liveness.h"
 #include "store/processes.h"
 #include "values/text.h"
 
@@ -97,6 +98,17 @@ static tc_store *open_afresh(const char *path, tc_access access, const tc_settin
     return NULL;
 }
 
+/* With a ticket, a server's master shows that the service runs on while its workers are replaced.
+ */
+static void announce(tc_store *store)
+{
+    tc_os_lock();
+    if (!tc_anyone_alive(store))
+        atomic_fetch_add(&store->header->starts, 1);
+    (void)tc_liveness_join(store);
+    tc_os_unlock();
+}
+
 tc_store *tc_store_open(const char *path, tc_access access, const tc_settings *settings,
                         const char *unix_group, tc_error *error)
 {
@@ -117,6 +129,8 @@ tc_store *tc_store_open(const char *path, tc_access access, const tc_settings *s
     store = !fresh || fresh->read_only ? fresh : share(fresh->file.id, fresh);
     if (store != fresh)
         destroy(fresh);
+    else if (store && access == TC_STORE_CREATE)
+        announce(store);
     return store;
 }
 

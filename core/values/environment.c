@@ -70,12 +70,13 @@ bool tc_settings_switch(tc_settings *settings, const char *shadow, const char *d
            (!settings->all_in_shadow || tc_settings_put(settings, TC_SHADOW, 1));
 }
 
-bool tc_default_store(const char *text, char path[TC_PATH_MAX], tc_error *error)
+bool tc_default_store(const char *text, const char *disabled, char path[TC_PATH_MAX],
+                      tc_error *error)
 {
     char quoted[TC_QUOTED];
     span value = bare(text);
     *path = '\0';
-    if (!value.length)
+    if (!value.length || answer_in(bare(disabled)) == YES)
         return true;
     /* Not repeated, since it may hold a password. */
     if (strstr(value.text, "://"))

@@ -1,4 +1,4 @@
-"""Plays the same trouble to three clients: with no breaker, a classic one and one with no settings."""
+"""Plays the same trouble to three clients: no breaker, a classic one and one with no settings."""
 
 import asyncio
 import logging

@@ -103,12 +103,12 @@ static int settings_new(lua_State *L)
     return 2;
 }
 
-/* default_store(TRIPCOIL_STORE?) -> its path, or nothing */
+/* default_store(TRIPCOIL_STORE?, TRIPCOIL_DISABLED?) -> its path, or nothing */
 static int default_store(lua_State *L)
 {
     char path[TC_PATH_MAX];
     tc_error error;
-    if (!tc_default_store(luaL_optstring(L, 1, NULL), path, &error))
+    if (!tc_default_store(luaL_optstring(L, 1, NULL), luaL_optstring(L, 2, NULL), path, &error))
         return error_raise(L, &error);
     lua_pushstring(L, path);
     return *path != '\0';

@@ -24,13 +24,14 @@ static PyObject *finish_settings(PyObject *owner, PyObject *args)
 
 static PyObject *default_store(PyObject *owner, PyObject *args)
 {
-    const char *text;
+    const char *text, *disabled;
     char path[TC_PATH_MAX];
     tc_error error;
-    if (!PyArg_ParseTuple(args, "y", &text))
+    if (!PyArg_ParseTuple(args, "yy", &text, &disabled))
         return NULL;
-    return tc_default_store(text, path, &error) ? PyBytes_FromString(path)
-                                                : error_from_core(PyModule_GetState(owner), &error);
+    return tc_default_store(text, disabled, path, &error)
+               ? PyBytes_FromString(path)
+               : error_from_core(PyModule_GetState(owner), &error);
 }
 
 static PyObject *list_settings(PyObject *Py_UNUSED(owner), PyObject *capsule)

@@ -15,9 +15,10 @@ def switches() -> list[bytes]:
     return [os.fsencode(os.environ.get(name, "")) for name in SWITCHES]
 
 
-def store_path() -> str:
+def store_path(disabled: bytes = b"") -> str:
     """The path in TRIPCOIL_STORE, or "" if there is none."""
-    return os.fsdecode(_core.default_store(os.fsencode(os.environ.get("TRIPCOIL_STORE", ""))))
+    value = os.fsencode(os.environ.get("TRIPCOIL_STORE", ""))
+    return os.fsdecode(_core.default_store(value, disabled))
 
 
 def default_store(path: str) -> Store:

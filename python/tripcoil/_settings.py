@@ -20,12 +20,14 @@ class Checked:
 
     def __init__(self, name: str, scope: int, given: Mapping[str, Any]) -> None:
         self.name = _core.check_name(name)
-        default = _environment.store_path()
+        shadow, disabled = _environment.switches()
+        # A pool needs its list of hosts even when it is disabled.
+        default = _environment.store_path(b"" if given.get("share_hosts") else disabled)
         has_own = given.get("store") is not None or given.get("clock") is not None
         if has_own or isinstance(name, MadeUpName):
             default = ""
         given = {**given, "store": default} if default else dict(given)
-        self.native = _core.finish_settings(scope, given, *_environment.switches())
+        self.native = _core.finish_settings(scope, given, shadow, disabled)
         self.objects: dict[str, Any] = {
             setting: read(setting, given[setting])
             for setting, read in _READERS.items()

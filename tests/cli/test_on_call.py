@@ -84,3 +84,9 @@ def test_the_sentence_reads_plainly():
     assert shadow.sentence([dict(zip(shadow.KEYS, (405, 7, 1620.4), strict=True))]) == (
         "would have rejected 412 calls, of which 405 failed after 27 minutes of waiting in all"
     )
+
+
+def test_status_says_that_a_shadow_has_ended(cli, make):
+    make("api", failures=4, failure_threshold=1, shadow=True)
+    cli("set", "store", "api", "shadow=off")
+    assert "before its shadow ended, api would have" in cli("status", "store").stdout

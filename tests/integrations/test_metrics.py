@@ -83,7 +83,7 @@ def scrape(request):
 def limited(clock):
     """A breaker with something to show in the adaptive metrics."""
     breaker = Breaker("limited", adaptive=True, clock=lambda: clock.now + offset)
-    offset = -100
+    offset = -30
     for _ in range(100):
         with breaker:
             offset += 0.25

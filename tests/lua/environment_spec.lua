@@ -35,8 +35,8 @@ describe("the environment", function()
         end
     end)
 
-    it("disables a breaker for good", function()
-        variables.TRIPCOIL_DISABLED = "true"
+    it("disables a breaker for good, though the store is broken", function()
+        variables = { TRIPCOIL_DISABLED = "true", TRIPCOIL_STORE = "/missing/s" }
         local breaker = tripcoil.new("a")
         breaker:force_open()
         assert.same({ "ok", "disabled" }, { breaker:call(support.ok), breaker:state() })

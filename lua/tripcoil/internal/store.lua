@@ -114,10 +114,12 @@ function store.configure(name, settings, scope)
     settings = check.given(settings)
     settings = settings == nil and {} or settings
     config.check_names(settings)
-    local default = core.default_store(variable("TRIPCOIL_STORE"))
+    local disabled = variable("TRIPCOIL_DISABLED")
+    -- A pool needs its list of hosts even when it is disabled.
+    local default = core.default_store(variable("TRIPCOIL_STORE"), not settings.share_hosts and disabled or nil)
     default = not settings.store and not settings.clock and default
     settings = default and with_store(settings, default) or settings
-    local native, shown = config.native(settings, scope, variable("TRIPCOIL_SHADOW"), variable("TRIPCOIL_DISABLED"))
+    local native, shown = config.native(settings, scope, variable("TRIPCOIL_SHADOW"), disabled)
     local made = config.new(shown, settings)
     made.native = native
     if type(made.store) == "string" then

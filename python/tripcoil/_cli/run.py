@@ -59,7 +59,6 @@ def run(args: Namespace) -> int:
         os.environ["TRIPCOIL_SHADOW"] = "1"
     # A breaker reads the switches, so a wrong value is refused before the command has begun.
     if Breaker().state is State.DISABLED:
-        os.environ.pop("TRIPCOIL_STORE", None)  # which may be the very thing that is broken
         _say("TRIPCOIL_DISABLED is on, so every call goes through and none is shown")
     else:
         _prepare_store(args.path or store_path())

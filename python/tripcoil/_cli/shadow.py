@@ -26,9 +26,11 @@ def notes(statuses: Iterable[Status]) -> Iterator[str]:
     """For the foot of a table: a line for each that has such calls, and one for the rest."""
     unused = 0
     for status in statuses:
+        lasts = status.get("settings", {}).get("shadow")
         if words := sentence([status]):
-            yield f"in shadow, {shown(status['name'])} {words}"
-        elif status.get("settings", {}).get("shadow") and not status["rejected"]:
+            when = "in shadow" if lasts else "before its shadow ended"
+            yield f"{when}, {shown(status['name'])} {words}"
+        elif lasts and not status["rejected"]:
             unused += 1
     if unused:
         yield f"in shadow, {_counted(unused, 'breaker')} would have rejected nothing"

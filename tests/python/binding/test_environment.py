@@ -108,3 +108,9 @@ def test_a_disabled_pool_uses_every_host_and_follows_the_shared_list(store, monk
     assert others.ejected() == ["x"]
     others.set_hosts(["z"])
     assert pool.call(str) == "z"
+
+
+def test_disabled_needs_no_store(monkeypatch, tmp_path):
+    monkeypatch.setenv("TRIPCOIL_STORE", str(tmp_path / "missing" / "store"))
+    monkeypatch.setenv("TRIPCOIL_DISABLED", "1")
+    assert Breaker("a").state == Group("g")["x"].state == "disabled"

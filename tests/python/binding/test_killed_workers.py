@@ -93,3 +93,17 @@ def test_an_exit_is_a_failure_only_long_past_the_usual_time(make, clock, ending,
     for permit in permits:
         permit.record(ending())
     assert breaker.state == state
+
+
+def test_a_job_that_is_killed_in_two_runs_shows_no_hang(tmp_path, time):
+    for calls in 20, 20, 20, 0:
+        if not (pid := os.fork()):
+            try:
+                breaker = Breaker("api", store=tmp_path / "store")
+                _permits = breaker.state, [breaker.acquire() for _ in range(calls)]
+                os.kill(os.getpid(), signal.SIGKILL)
+            finally:
+                os._exit(1)
+        assert os.waitpid(pid, 0)[1] == signal.SIGKILL
+        time.advance(60)
+    assert Breaker("api", store=tmp_path / "store").stats().failures == 0
