@@ -22,7 +22,7 @@
 /* Failures. Times are in seconds. */
 static const double QUICK_RUN = 13.5; /* 14 quick failures: more than one bad item's retries */
 static const double COSTLY_RUN = 6.5; /* 7 costly ones: rare even where a third of calls hang */
-static const double OUTRUN = 3;       /* more for each call still out, as errors come back first */
+static const double OUTRUN = 8;       /* more for each call still out, as errors come back first */
 static const double ALARM = 0.5;      /* this much doubt is harm, though too little to act on */
 static const double MOMENT = 1;       /* a wait that a person notices, and the shortest rest */
 static const double STALE = 1800;     /* an outage unseen for so long says nothing about now */

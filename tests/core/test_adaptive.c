@@ -181,7 +181,7 @@ TEST(fast_errors_do_not_outvote_calls_that_are_still_running)
 TEST(bursts_that_all_fail_add_up_to_a_run)
 {
     tc_breaker *breaker = taught("");
-    for (int burst = 0; burst < 2; burst++, now += 10) {
+    for (int burst = 0; burst < 3; burst++, now += 10) {
         assert_int_equal(pile_up(breaker, 0, 30), 30);
         for (int i = 0; i < 30; i++)
             tc_record(breaker, &pending[i], TC_FAILURE, now + 0.01);

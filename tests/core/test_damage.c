@@ -141,6 +141,7 @@ TEST(a_damaged_name_is_neither_listed_nor_found_and_its_room_returns)
 TEST(wild_numbers_in_the_header_stay_in_bounds)
 {
     tc_store *store = create_store();
+    tc_liveness_leave(store);
     store->header->rows_used = UINT32_MAX;
     store->header->lock = store->header->rows[0] = store->header->rows[1] = UINT64_MAX;
     store->header->tickets = 0 - store->boot; /* The next ticket would be 0, which is nobody's. */

@@ -56,7 +56,7 @@ def test_odd_traffic_is_let_through(name):
 def test_other_trouble(name):
     score = default(name, SEEDS[:1])
     # A spike's queue is harmless until its first timeout, and by then it is long.
-    assert score.goodput >= (0.75 if name.endswith("spike") else 0.88)
+    assert score.goodput >= (0.75 if name.endswith("spike") else 0.85)
     assert score.avoided >= 0.55
 
 

@@ -85,7 +85,9 @@ def _say(message: str) -> None:
 
 def default_store() -> str:
     """The store of what this user runs in the working folder, which stands for one service."""
-    user = "" if sys.platform == "win32" else f"-{os.geteuid()}"  # where each has a folder anyway
+    user = ""
+    if sys.platform != "win32":  # where each has a folder anyway
+        user = f"-{os.geteuid()}"
     here = os.getcwd()
     label = re.sub(r"[^\w-]+", "_", os.path.basename(here), flags=re.ASCII)[:40].strip("-")
     name = f"{label or 'root'}-{zlib.crc32(os.fsencode(here)):08x}"
