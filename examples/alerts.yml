@@ -4,9 +4,14 @@
 groups:
   - name: tripcoil
     rules:
-      # A breaker that keeps failing its probes moves between these two states.
+      # A breaker that keeps failing its probes moves between these two states. Only a call can
+      # close it, so the second condition leaves out one that nobody calls any more.
       - alert: CircuitOpen
-        expr: max by (job, breaker) (tripcoil_state{state=~"open|half_open"}) > 0
+        expr: >
+          max by (job, breaker) (tripcoil_state{state=~"open|half_open"}) > 0
+          unless sum by (job, breaker) (
+            rate(tripcoil_rejected_total[10m]) + sum without (outcome) (rate(tripcoil_calls_total[10m]))
+          ) == 0
         for: 2m
         labels: {severity: critical}
         annotations:

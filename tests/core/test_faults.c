@@ -100,9 +100,9 @@ static bool use_everything(void)
     snprintf(group, sizeof group, "%u", getegid());
     assert_true(parse_settings(&small, TC_FOR_STORE, "capacity=1"));
     assert_true(parse_settings(&settings, TC_FOR_POOL, "window=9 window_calls=off"));
-    tc_store *store = tc_store_open(path_of("store"), TC_STORE_CREATE, &small, group, &error);
     tc_breaker *hosts[2] = {NULL, NULL};
     locks_fail = true; /* A failure in taking the lock is no error, and has its own test. */
+    tc_store *store = tc_store_open(path_of("store"), TC_STORE_CREATE, &small, group, &error);
     hosts[0] = store ? tc_breaker_new("a", 1, &settings, store, &error) : NULL;
     locks_fail = false;
     hosts[1] = hosts[0] ? tc_breaker_new("b", 1, &settings, NULL, &error) : NULL;
@@ -163,8 +163,8 @@ TEST(admit_and_record_allocate_nothing)
 
 TEST(in_a_file_that_cannot_be_locked_a_breaker_protects_its_own_process_and_says_why)
 {
-    tc_store *store = open_store("store", TC_STORE_CREATE, "");
     locks_fail = true;
+    tc_store *store = open_store("store", TC_STORE_CREATE, "");
     tc_breaker *breaker = breaker_in(store, "api", "max_concurrent=1");
     assert_true(tc_breaker_warning(breaker, &error));
     assert_message("cannot be locked");

@@ -33,6 +33,11 @@ def forced_open(breaker, minute, chance):
     breaker.acquire()
 
 
+def abandoned(breaker, minute, chance):
+    if minute < 10:
+        failing(1, 5, 10)(breaker, minute, chance)
+
+
 def crowded(breaker, minute, chance):
     with breaker:
         if 5 <= minute < 25:
@@ -49,6 +54,11 @@ STORIES = {
         {"cooldown": 5},
         failing(1, 5, 15),
         {"CircuitOpen": [(9, 15), (7, 16)], "CallsRejected": [(10, 15), (8, 17)]},
+    ),
+    "an outage, and then no calls": (
+        {"cooldown": 5},
+        abandoned,
+        {"CircuitOpen": [(9, 15), (7, 21)], "CallsRejected": [(10, 10), (8, 13)]},
     ),
     "mostly failing": (
         {"cooldown": 5, "min_calls": 10},

@@ -1,6 +1,7 @@
 #include "fuzz_calls.h"
 
 #include "require.h"
+#include "store/store.h"
 
 #include <string.h>
 
@@ -51,7 +52,9 @@ static void take_admission(run *r, call *c, tc_breaker *breaker, tc_result resul
     c->breaker = tc_breaker_retain(breaker);
     c->shadowed = result & TC_SHADOWED;
     check_result(result);
-    REQUIRE(!(tc_refused(result) || (result & TC_AGAIN)) == !!c->permit.flags);
+    bool only_looks = r->store && r->store->read_only; /* so it cannot record a call in shadow */
+    bool runs = !tc_refused(result) && !(result & TC_AGAIN);
+    REQUIRE(c->permit.flags ? runs : !runs || (c->shadowed && only_looks));
     REQUIRE(!(result & TC_PROBE) == !(c->permit.flags & TC_PERMIT_PROBE));
     if ((result & TC_WARNING) && tc_breaker_warning(breaker, &r->error))
         require_printable(r->error.message);

@@ -198,7 +198,7 @@ void the_self_tuning_rule_is_left_working(void)
 
     int clear = 0, failures = 0;
     for (int i = 0; i < 2000 && clear < 50; i++) {
-        bool passed = call_for(SECOND / 4, TC_SUCCESS) == TC_SUCCEEDED;
+        bool passed = (call_for(SECOND / 4, TC_SUCCESS) & ~(tc_result)TC_WARNING) == TC_SUCCEEDED;
         clear = passed && isnan(stats_of(tester()).value[TC_STAT_LIMIT]) ? clear + 1 : 0;
     }
     REQUIRE(clear == 50);

@@ -48,6 +48,7 @@ void scheduler_boot(unsigned capacity, tc_store **processes, unsigned count)
         memcpy(store, file, sizeof *file);
         store->capacity = capacity;
         store->seed = store->boot = 1;
+        store->ticket = 0;
         store->own_holds = living[i].holds;
     }
 }
