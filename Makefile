@@ -1,7 +1,7 @@
 # `make test` and `make demo` install what they need, and say so. Everything built goes in build/.
 
-.DEFAULT_GOAL := test
-.PHONY: test install-python lint sanitize clean
+.DEFAULT_GOAL := help
+.PHONY: help check test install-python lint sanitize clean
 
 CORE_SOURCES := $(wildcard core/*/*.c core/os/posix/*.c core/os/linux/*.c)
 CORE_HEADERS := $(wildcard core/*.h core/*/*.h core/*/*/*.h)
@@ -13,6 +13,20 @@ include $(filter-out make/setup.mk,$(wildcard make/*.mk))
 # has those that need no Python, which is being installed meanwhile.
 JOBS ?= 3
 side_by_side = $(MAKE) --no-print-directory --jobs=$(JOBS) --output-sync=target
+
+help:
+	@echo 'make demo     three clients meet the same trouble, on this machine'
+	@echo 'make check    quick linters, and the tests of the core and both bindings; no servers'
+	@echo 'make test     everything that CI runs'
+	@echo 'make bench    the cost of a call, beside other breakers'
+	@echo 'make clean    remove build/'
+	@echo 'Each installs what it needs. docs/architecture.md lists the other targets.'
+
+check: build-python build-lua
+	$(VENV)/bin/ruff check --cache-dir build/ruff .
+	$(VENV)/bin/ruff format --cache-dir build/ruff --check .
+	luacheck --quiet .
+	@$(side_by_side) VENV=$(VENV) SMALL=1 test-lua test-binding test-core
 
 test: system-packages
 	@$(side_by_side) install-python lint-core build-lua test-proof test-core sanitize-core lint-proof

@@ -4,15 +4,19 @@ PYTHON ?= /usr/bin/python3
 
 SYSTEM_PACKAGES := build-essential python3-dev python3-venv \
 	luarocks lua5.4 liblua5.4-dev liblua5.1-0-dev luajit2 lua-socket
+CHECK_PACKAGES := git pkg-config libcmocka-dev libluajit2-5.1-dev lua-busted lua-check lua-cjson
 
-# The demo needs no servers, linters or frameworks.
+# The demo needs no servers, linters or frameworks, and `make check` only the quick tools.
 ifeq ($(MAKECMDGOALS),demo)
 VENV ?= build/venv-demo
+else ifneq ($(SMALL)$(filter check,$(MAKECMDGOALS)),)
+VENV ?= build/venv-check
+REQUIREMENTS := tests/requirements-check.txt
+SYSTEM_PACKAGES += $(CHECK_PACKAGES)
 else
 VENV ?= build/venv
 REQUIREMENTS := tests/requirements.txt
-SYSTEM_PACKAGES += git pkg-config clang clang-format clang-tidy libclang-rt-dev libcmocka-dev spin relacy-dev \
-	libluajit2-5.1-dev lua-busted lua-check lua-cjson \
+SYSTEM_PACKAGES += $(CHECK_PACKAGES) clang clang-format clang-tidy libclang-rt-dev spin relacy-dev \
 	nginx libnginx-mod-http-lua lua-resty-core lua-nginx-redis lua-nginx-memcached lua-nginx-dns \
 	redis-server memcached prometheus postgresql pgbouncer mariadb-server curl
 endif
