@@ -8,7 +8,7 @@ python_config = $(shell $(VENV)/bin/python -c 'import sysconfig; print(sysconfig
 PYTHON_CFLAGS = -std=c11 -pthread -Icore -Ipython -isystem $(call python_config,path("include")) \
 	-Wall -Wextra -Wshadow -Werror
 
-.PHONY: build-python test-python test-binding lint-python sanitize-python
+.PHONY: build-python test-python lint-python sanitize-python
 
 build-python: $(VENV)/.tripcoil
 
@@ -19,9 +19,6 @@ $(VENV)/.tripcoil: $(VENV)/.ready setup.py pyproject.toml $(PYTHON_C_SOURCES) $(
 
 test-python: build-python
 	$(VENV)/bin/pytest tests/python tests/simulation
-
-test-binding: build-python
-	$(VENV)/bin/pytest tests/python/binding
 
 lint-python: build-python
 	$(VENV)/bin/ruff check --cache-dir build/ruff .
