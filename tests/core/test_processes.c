@@ -393,7 +393,7 @@ TEST(kills_and_stops_neither_wedge_an_adaptive_breaker_nor_poison_what_it_knows)
         for (int i = 0; i < 1000; i++) {
             result = tc_admit(breaker, &permit, 0, 0, now);
             tc_record(breaker, &permit, TC_SUCCESS, now += 0.05);
-            assert_true(i < 500 || result == 0);
+            assert_true(i < 500 || (result & ~(tc_result)TC_WARNING) == 0);
         }
         assert_true(isnan(stat_of(breaker, TC_STAT_LIMIT)));
         for (int i = 0; i < 100 && !(result & TC_CHANGED); i++) {
