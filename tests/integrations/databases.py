@@ -69,6 +69,7 @@ class Process:
     def paused(self):
         pid = self.process.pid
         os.kill(pid, signal.SIGSTOP)
+        os.waitid(os.P_PID, pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)  # for its last thread
         children = [int(c) for c in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
         try:
             for child in children:

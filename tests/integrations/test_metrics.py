@@ -143,11 +143,11 @@ def test_the_values_are_the_breakers(scrape, busy):
     assert shown[("tripcoil_stalled",)] == 1
 
 
-def test_help_and_types_are_the_cores(scrape, busy):
+def test_help_and_types_are_the_cores(scrape, busy, limited):
     def comments(text):
         return set(re.findall(r"^# \w+ tripcoil_.*", comparable(scrape, text), re.MULTILINE))
 
-    assert comments(scrape()) == comments(_core.metrics_text([busy]))
+    assert comments(scrape()) == comments(_core.metrics_text([busy, limited]))
 
 
 def test_promtool_accepts_odd_and_repeated_names(scrape, busy):
