@@ -30,6 +30,8 @@ static void require_round_trip(const tc_settings *settings)
         if (i < TC_BREAKER_SETTINGS ? tc_setting_listed(settings, i) : named)
             REQUIRE(tc_settings_set(&again, name, strlen(name), value, &error));
     }
+    if (settings->value[TC_STORE] != 0) /* which share_hosts needs */
+        REQUIRE(tc_settings_put(&again, TC_STORE, 1));
     REQUIRE(tc_settings_finish(&again, &error) && tc_settings_equal(settings, &again));
 }
 
