@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import re
 from collections import OrderedDict
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Self, Unpack
@@ -22,6 +21,7 @@ from tripcoil._clients.rejection import ClientRejection
 from tripcoil._clients.tables import FAILING, IGNORED
 from tripcoil._clients.uploads import watched
 from tripcoil._clients.urllib3_body import BODY_ERRORS, Body
+from tripcoil._clients.urllib3_retries import last_status
 
 if TYPE_CHECKING:
     from tripcoil._clients.http import HttpOptions
@@ -35,13 +35,11 @@ _OUTAGES = (
     requests.exceptions.ChunkedEncodingError,
     *BODY_ERRORS,
 )
-_TOO_MANY = re.compile(r"too many (\d{3}) error responses")
 
 
 def _status_retried(error: BaseException) -> int | None:
-    """The status on which an adapter's retries ran out, which only the message has."""
-    found = isinstance(error, requests.exceptions.RetryError) and _TOO_MANY.search(str(error))
-    return int(found[1]) if found else None
+    """The status on which an adapter's retries ran out."""
+    return last_status(error) if isinstance(error, requests.exceptions.RetryError) else None
 
 
 def is_outage(error: BaseException) -> bool:

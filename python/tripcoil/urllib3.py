@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import re
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
 
@@ -20,6 +19,7 @@ from tripcoil._clients.subclasses import subclass
 from tripcoil._clients.tables import FAILING
 from tripcoil._clients.uploads import watched
 from tripcoil._clients.urllib3_body import BODY_ERRORS, Body
+from tripcoil._clients.urllib3_retries import last_status
 from tripcoil._clients.wrapping import Hooks, then
 
 if TYPE_CHECKING:
@@ -29,7 +29,6 @@ __all__ = ["BulkheadFullError", "CircuitOpenError", "guard", "is_outage"]
 
 # A refused connection is a TimeoutError to urllib3.
 _OUTAGES = (exceptions.TimeoutError, exceptions.ProxyError, exceptions.InvalidHeader, *BODY_ERRORS)
-_TOO_MANY = re.compile(r"too many (\d{3}) error responses")
 
 
 class _Request(NamedTuple):
@@ -43,10 +42,9 @@ def _last(error: BaseException) -> BaseException:
 
 
 def _status_retried(error: BaseException) -> int | None:
-    """The status on which the retries ran out, which only the message has."""
+    """The status on which the retries ran out."""
     last = _last(error)
-    found = isinstance(last, exceptions.ResponseError) and _TOO_MANY.search(str(last))
-    return int(found[1]) if found else None
+    return last_status(last) if isinstance(last, exceptions.ResponseError) else None
 
 
 def is_outage(error: BaseException) -> bool:
