@@ -1,6 +1,6 @@
 # The Python suites on every supported CPython, each from conda-forge. Needs micromamba.
 
-PYTHONS := 3.11 3.12 3.13 3.14 3.14t
+PYTHONS := 3.11 3.12 3.13 3.14 3.14t 3.15
 
 conda_package = $(if $(filter %t,$1),python-freethreading=$(1:t=),python=$1)
 conda_install = echo "Installing $1 into $2, with micromamba" && \
@@ -26,8 +26,9 @@ test-all: lint-workflow $(PYTHONS:%=test-on-%)
 test-on-%: build/pythons/%/bin/python
 	$(call with_python,$*) test-python test-cross
 
-# Part of `make test`: the extension alone on the newest, without the frameworks and so quickly.
-NEWEST := $(lastword $(PYTHONS))
+# Part of `make test`: the extension alone on the newest free-threaded one, without the frameworks
+# and so quickly.
+NEWEST := $(lastword $(filter %t,$(PYTHONS)))
 
 ifeq ($(shell command -v micromamba),)
 test-newest:

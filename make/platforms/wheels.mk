@@ -6,6 +6,9 @@ SDIST := $(PLATFORMS)/sdist
 # Wheels for any other system are only tested or linked, and so are not optimised.
 WHEEL_SYSTEMS := x86_64 arm64 windows
 WHEEL_PYTHONS = $(PYTHONS)
+# No CPython could be installed to test these on. The GitHub workflow builds them on native runners.
+WHEELS_LEFT_OUT := arm64/3.15 windows/3.15
+WHEELS = $(filter-out $(WHEELS_LEFT_OUT),$(foreach python,$(WHEEL_PYTHONS),$(WHEEL_SYSTEMS:%=%/$(python))))
 
 .PHONY: wheels sdist
 
@@ -81,6 +84,5 @@ $(PLATFORMS)/%/tested-wheel: $(PLATFORMS)/%/.installed
 	@cp $(<D)/wheel/*.whl $(DIST)
 
 wheels:
-	@$(MAKE) --no-print-directory $(foreach python,$(WHEEL_PYTHONS), \
-		$(WHEEL_SYSTEMS:%=$(PLATFORMS)/%/$(python)/tested-wheel))
+	@$(MAKE) --no-print-directory $(WHEELS:%=$(PLATFORMS)/%/tested-wheel)
 	@ls $(DIST)/*.whl $(DIST)/*.tar.gz
