@@ -145,7 +145,7 @@ static void clear_earlier_boot(tc_circuit *circuit)
         shared->synced_at = 0;
     }
     tc_word *boot = &circuit->store->slots[circuit->slot].boot;
-    if (circuit->store->boot && atomic_load(boot) != circuit->store->boot)
+    if (atomic_load(boot) != circuit->store->boot)
         atomic_store(boot, circuit->store->boot);
 }
 

@@ -7,6 +7,7 @@
 #ifndef TRIPCOIL_CIRCUIT_H
 #define TRIPCOIL_CIRCUIT_H
 
+#include "store/boot.h"
 #include "store/control.h"
 #include "store/store.h"
 

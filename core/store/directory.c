@@ -14,6 +14,7 @@
  */
 #include "store/directory.h"
 
+#include "store/boot.h"
 #include "store/control.h"
 #include "store/lock.h"
 #include "store/processes.h"

@@ -93,7 +93,8 @@ typedef struct {
     tc_word uses;                  /* directory.c */
     tc_word down_orders;
     tc_word starts; /* the times that a worker opened the store and found nobody in it */
-    tc_word spare[11];
+    tc_word boot;   /* boot.h */
+    tc_word spare[10];
 
     alignas(TC_LINE) tc_word rows[TC_PROCESSES_MAX]; /* processes.h */
     tc_unshared_note unshared[TC_UNSHARED_LISTED];

@@ -2,6 +2,7 @@
  * worker its lock when closed, and may be one that the worker is not allowed to open. */
 #include "store/registry.h"
 
+#include "store/boot.h"
 #include "store/directory.h"
 #include "store/file.h"
 #include "store/import.h"
@@ -52,12 +53,6 @@ static void destroy(tc_store *store)
     free(store);
 }
 
-static uint64_t boot_id(void)
-{
-    uint64_t id[4];
-    return tc_os_boot(id) ? tc_mix(tc_mix(tc_mix(tc_mix(id[0]) ^ id[1]) ^ id[2]) ^ id[3]) | 1 : 0;
-}
-
 /* Leaves the store with a file and its parts, or with neither. A file of an earlier format is
  * replaced, and then opened again; a view reads it into memory instead. */
 static bool open_file(tc_store *store, const char *path, tc_access access,
@@ -89,7 +84,7 @@ static tc_store *open_afresh(const char *path, tc_access access, const tc_settin
         return NULL;
     }
     store->row = TC_NONE;
-    store->boot = boot_id();
+    tc_boot_find(store);
     store->references = 1;
     store->own_holds = (tc_hold **)tc_allocate(store->slot_count * sizeof(tc_hold *), error);
     if (store->own_holds)

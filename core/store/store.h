@@ -17,7 +17,7 @@ struct tc_store {
     uint32_t capacity;
     uint32_t slot_count; /* with the spare ones */
     uint64_t seed;
-    uint64_t boot; /* 0 if the system does not tell */
+    uint64_t boot; /* boot.h */
     size_t size;
     char quoted_path[1024];
 
@@ -63,13 +63,6 @@ static inline tc_word *tc_flight_cell(const tc_store *store, uint32_t row, uint3
 static inline _Atomic uint8_t *tc_hold_byte(const tc_store *store, uint32_t row, uint32_t slot)
 {
     return &store->holds[(size_t)row * store->slot_count + slot];
-}
-
-/* Whether the slot's deadlines and window date from before a reboot. */
-static inline bool tc_slot_from_earlier_boot(const tc_store *store, uint32_t slot)
-{
-    uint64_t boot = atomic_load(&store->slots[slot].boot);
-    return store->boot && boot && boot != store->boot;
 }
 
 #endif

@@ -35,6 +35,9 @@ void add_test(struct CMUnitTest test);
 /* The fixed rules, with their defaults. More settings may follow. */
 #define FIXED "adaptive=false "
 
+/* Added to a store's `boot`, it gives another time and another id. */
+#define REBOOT ((UINT64_C(1000) << 32) + 2000)
+
 #define assert_near(value, expected) assert_true(fabs((value) - (expected)) < 1e-6)
 #define assert_message(part)                                                                       \
     do {                                                                                           \

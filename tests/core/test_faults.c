@@ -299,7 +299,7 @@ TEST(a_store_works_on_a_system_that_does_not_tell_its_boot)
     assert_false(tc_os_boot(id));
     fail_named("read", EIO, 1);
     tc_store *store = create_store();
-    assert_int_equal(store->boot, 0);
+    assert_int_equal((uint32_t)store->boot, 0);
     tc_breaker *breaker = breaker_in(store, "api", "failure_threshold=1");
     calls(breaker, 1, TC_FAILURE);
     assert_int_equal(state_of(breaker_in(store, "api", "failure_threshold=1")), TC_OPEN);

@@ -254,7 +254,7 @@ TEST(a_reboot_keeps_the_history_and_the_age_of_a_manual_state)
     tc_store *store = open_store("store", TC_STORE_CREATE, "");
     tc_force_open(breaker_in(store, "forced", FIXED));
     tc_trip(breaker_in(store, "open", FIXED), 100, TC_NOW);
-    store->boot += 2;
+    store->boot += REBOOT;
     now = 1e9; /* the monotonic clock has a new zero */
     assert_true(stat_of(breaker_in(store, "forced", FIXED), TC_STAT_STATE_AGE) < 600);
     tc_read_history(breaker_in(store, "open", FIXED), &history);

@@ -229,7 +229,7 @@ TEST(an_override_is_for_later_members_and_outlasts_names_and_reboots)
     assert_true(set("api[a]", "probes=4"));
     assert_true(set("api", "cooldown=2 probes=2"));
     assert_true(tc_store_remove(store, "api[a]", 6, &error));
-    store->boot += 2;
+    store->boot += REBOOT;
     assert_near(setting_of(breaker_in(store, "api[b]", FIXED), TC_PROBES), 2);
     assert_near(setting_of(breaker_in(store, "api[a]", FIXED), TC_PROBES), 4);
     assert_near(setting_of(first, TC_COOLDOWN), 2);

@@ -142,7 +142,7 @@ TEST(a_reboot_clears_timed_state_and_keeps_manual_states_and_counts)
     calls(breaker_in(store, "open", FIXED), 20, TC_FAILURE);
     tc_force_open(breaker_in(store, "forced", FIXED));
     tc_fleet_synced(watcher_of(store, "open"), now);
-    store->boot = view->boot += 2;
+    store->boot = view->boot += REBOOT;
     tc_store *const readers[] = {view, store};
     for (int i = 0; i < 2; i++) {
         tc_breaker *breaker = watcher_of(readers[i], "open");
@@ -156,13 +156,49 @@ TEST(a_reboot_clears_timed_state_and_keeps_manual_states_and_counts)
     assert_int_equal(state_of(watcher_of(store, "open")), TC_OPEN);
 }
 
+/* Gives the state that a newcomer finds, of a breaker that opened in a boot `apart` from its own.
+ */
+static tc_state state_from_boot(uint64_t apart, bool in_use)
+{
+    tc_store *store = tc_store_open(path_of("store"), TC_STORE_CREATE, NULL, NULL, &error);
+    tc_settings settings = settings_for(TC_FOR_BREAKER, "");
+    uint64_t own = store->boot;
+    store->header->boot = store->boot += apart;
+    tc_breaker *breaker = tc_breaker_new("api", 3, &settings, store, &error);
+    tc_trip(breaker, 9, now);
+    if (!in_use)
+        tc_process_leave(store, false);
+    tc_state seen = state_of(watcher_of(open_store("store", TC_STORE_VIEW, ""), "api"));
+    assert_int_equal(store->header->boot, own + apart);
+    tc_boot_find(store);
+    assert_int_equal(store->header->boot, store->boot);
+    assert_int_equal(state_of(watcher_of(store, "api")), seen);
+    tc_breaker_release(breaker);
+    tc_store_release(store);
+    assert_int_equal(tear_down(NULL), 0);
+    assert_int_equal(set_up(NULL), 0);
+    return seen;
+}
+
+TEST(a_reboot_changes_the_id_and_the_time_and_leaves_nobody_alive)
+{
+    assert_int_equal(state_from_boot(REBOOT, false), TC_CLOSED);
+    assert_int_equal(state_from_boot(0 - REBOOT, false), TC_CLOSED);
+    assert_int_equal(state_from_boot(REBOOT, true), TC_OPEN);
+    assert_int_equal(state_from_boot(REBOOT >> 32 << 32, false), TC_OPEN);
+#ifdef __linux__ /* Elsewhere the two clocks drift apart, and no container has an id of its own.   \
+                  */
+    assert_int_equal(state_from_boot((uint32_t)REBOOT, false), TC_OPEN);
+#endif
+}
+
 TEST(calls_from_before_a_power_cut_do_not_pass_to_a_process_of_the_next_boot)
 {
     tc_store *store = new_store("");
     admitted(breaker_in(store, "api", "max_concurrent=1"));
     tc_process_leave(store, true);
     store->header->tickets = 0; /* The row reached the disk, and the counter did not. */
-    store->boot += 2000;
+    store->boot += REBOOT;
     assert_int_equal(try_call(breaker_in(store, "api", "max_concurrent=1")), 0);
 }
 

@@ -25,6 +25,10 @@ for _ in sys.stdin:
         print(type(error).__name__, flush=True)
 """
 
+BOOT_ID = "/proc/sys/kernel/random/boot_id"
+NO_PROC = "mount -t tmpfs none /proc"
+OWN_BOOT_ID = f"cat /proc/sys/kernel/random/uuid >id && mount --bind id {BOOT_ID}"
+
 ON_A_FULL_DISK = """
 import contextlib, errno, os, pathlib, pytest
 from tripcoil import Breaker, Store
@@ -55,9 +59,9 @@ def container():
         pytest.skip(f"this host allows no namespaces: {trial.stderr}")
     with ExitStack() as stack:
 
-        def start(code, *args, setup="true"):
+        def start(code, *args, setup="true", options=()):
             shell = ["sh", "-c", f'{setup} && exec "$@"', "sh"]
-            command = [*UNSHARE, *shell, sys.executable, "-c", code, *args]
+            command = [*UNSHARE, *options, *shell, sys.executable, "-c", code, *args]
             pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
             process = stack.enter_context(subprocess.Popen(command, text=True, **pipes))
             stack.callback(process.kill)
@@ -66,7 +70,7 @@ def container():
         yield start
 
 
-@pytest.fixture(params=["true", "mount -t tmpfs none /proc"], ids=["proc", "no-proc"])
+@pytest.fixture(params=["true", NO_PROC], ids=["proc", "no-proc"])
 def worker(request, container, store):
     return lambda: container(WORKER, store, setup=request.param)
 
@@ -94,6 +98,29 @@ def test_a_probe_is_held_across_containers_until_its_own_dies(worker, store, wai
     assert [call(first), call(second)] == ["admitted", "CircuitOpenError"]
     first.kill()
     wait_until(lambda: call(second) == "admitted")
+
+
+@pytest.mark.parametrize("setup", [NO_PROC, OWN_BOOT_ID], ids=["no-id", "own-id"])
+@pytest.mark.parametrize("running", [True, False])
+def test_a_container_is_no_reboot(container, store, tmp_path, monkeypatch, setup, running):
+    monkeypatch.chdir(tmp_path)
+    outside = Breaker("payments", store=store)
+    outside.trip(600)
+    if not running:
+        del outside
+    assert call(container(WORKER, store, setup=setup)) == "CircuitOpenError"
+    assert Breaker("payments", store=store).state == "open"
+
+
+@pytest.mark.parametrize("setup", [NO_PROC, OWN_BOOT_ID], ids=["no-id", "own-id"])
+def test_a_reboot_is_noticed_in_a_container(container, store, tmp_path, monkeypatch, setup):
+    monkeypatch.chdir(tmp_path)
+    after_a_day = ["--time", "--monotonic=86400"]
+    if container("", options=after_a_day).wait(60):
+        pytest.skip("this host has no time namespaces")
+    trip = "import sys, tripcoil; tripcoil.Breaker('payments', store=sys.argv[1]).trip(600)"
+    assert container(trip, store, setup=setup, options=after_a_day).wait(60) == 0
+    assert call(container(WORKER, store, setup=setup)) == "admitted"
 
 
 def test_a_full_disk_is_an_error_at_open_and_harmless_afterwards(container, tmp_path, monkeypatch):
