@@ -1,4 +1,8 @@
-"""A Celery task behind a breaker. Set CELERY_BROKER_URL and run `celery -A celery_tasks worker`."""
+"""A Celery task behind a breaker. Set CELERY_BROKER_URL and run `celery -A celery_tasks worker`.
+
+A rejected task goes back to the queue until the next probe. That adds one to its retries, so allow
+for it in max_retries. With TRIPCOIL_STORE, a worker's processes share the breaker.
+"""
 
 import random
 from typing import Any
@@ -8,7 +12,6 @@ import requests
 from celery.exceptions import TaskPredicate
 
 import tripcoil
-from tripcoil.requests import is_outage
 
 app = celery.Celery("celery_tasks")
 
@@ -24,7 +27,7 @@ class GuardedTask(celery.Task):
 
 
 # TaskPredicate is the base of what self.retry() raises, and of Ignore and Reject.
-reports = tripcoil.Breaker("reports", failure_threshold=5, errors=is_outage, ignore=TaskPredicate)
+reports = tripcoil.Breaker("reports", ignore=TaskPredicate)
 
 
 @app.task(base=GuardedTask, bind=True, max_retries=100)

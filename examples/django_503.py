@@ -11,7 +11,7 @@ from django.urls import path
 import tripcoil.requests
 
 session = requests.Session()
-breakers = tripcoil.requests.guard(session, failure_threshold=3)
+breakers = tripcoil.requests.guard(session)
 
 
 def index(request: HttpRequest) -> HttpResponse:

@@ -11,7 +11,7 @@ import tripcoil.httpx
 app = FastAPI()
 app.add_middleware(tripcoil.asgi.Middleware)
 client = httpx.AsyncClient(timeout=5)
-breakers = tripcoil.httpx.guard(client, failure_threshold=3)
+breakers = tripcoil.httpx.guard(client)
 
 
 @app.get("/")

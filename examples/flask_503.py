@@ -11,7 +11,7 @@ import tripcoil.wsgi
 app = Flask(__name__)
 app.wsgi_app = tripcoil.wsgi.Middleware(app.wsgi_app)  # type: ignore[method-assign]
 session = requests.Session()
-breakers = tripcoil.requests.guard(session, failure_threshold=3)
+breakers = tripcoil.requests.guard(session)
 
 
 @app.get("/")

@@ -8,7 +8,7 @@ import redis
 from tripcoil import Breaker, State
 from tripcoil.fleet import Sync
 
-payments = Breaker("payments", window=30)
+payments = Breaker("payments")
 client = redis.Redis.from_url(os.environ["TRIPCOIL_REDIS_URL"])
 sync = Sync(client).start()
 

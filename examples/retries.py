@@ -8,7 +8,7 @@ import tenacity
 
 from tripcoil import Breaker, RejectedError
 
-payments = Breaker("payments", retry_budget=0.2, errors=OSError)
+payments = Breaker("payments", retry_budget=0.2)
 
 
 def worth_retrying(error: BaseException) -> bool:

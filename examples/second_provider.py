@@ -14,8 +14,8 @@ import tripcoil.openai
 
 first = openai.OpenAI(timeout=30, max_retries=0)  # the second provider is the retry
 second = anthropic.Anthropic(timeout=30)
-tripcoil.openai.guard(first, failure_threshold=3)
-tripcoil.anthropic.guard(second, failure_threshold=3)
+tripcoil.openai.guard(first)
+tripcoil.anthropic.guard(second)
 
 
 def ask(question: str) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 
 from tripcoil import Breaker
 
-reports = Breaker("reports", failure_threshold=3, errors=sqlite3.OperationalError)
+reports = Breaker("reports", errors=sqlite3.OperationalError)
 
 
 def rows_within(database: sqlite3.Connection, query: str, seconds: float) -> list[Any]:

@@ -1,4 +1,4 @@
-# What docs/verification.md describes: spin models, seeded tests of the real core, and fuzzers.
+# Spin models, seeded tests of the real core, and fuzzers: see docs/internals/verification.md.
 
 PROOF_HEADERS := $(wildcard tests/proof/*.h)
 FUZZERS := build/proof/fuzz_store build/proof/fuzz_api

@@ -1,4 +1,4 @@
-/* The parts of a store's file. docs/store-format.md describes them for its readers.
+/* The parts of a store's file. docs/internals/store-format.md describes them.
  *
  * Any change to these or to shared.h needs a new format, and import.c must then learn the old one.
  * The exception is a field in spare bytes, for which zero means what its absence did.

@@ -1,5 +1,8 @@
--- Keeps a pool's hosts the same as a name's addresses. Call it in init_worker_by_lua, for a pool
--- with a store and share_hosts. It needs lua-resty-dns, which comes with OpenResty.
+-- Keeps a pool's hosts the same as a name's addresses. When a look-up fails, the last hosts stay.
+-- It needs lua-resty-dns, which comes with OpenResty. In init_by_lua, then init_worker_by_lua:
+--
+--   api = resty.pool("api", {}, { store = "/run/nginx.tripcoil", share_hosts = true })
+--   require("dns")(api, { name = "api.internal", port = 8080, nameservers = { "127.0.0.53" } })
 
 local resolver = require("resty.dns.resolver")
 

@@ -1,4 +1,4 @@
-"""The shape that docs/architecture.md promises for the C, by its includes and by its calls."""
+"""The layers of the C in docs/internals/architecture.md, by includes and by calls."""
 
 import graphlib
 import re

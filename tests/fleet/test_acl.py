@@ -12,7 +12,7 @@ from tripcoil._fleet.connection import FleetError
 from tripcoil._fleet.operator import Fleet
 from tripcoil.fleet import Sync
 
-MANUAL = (Path(__file__).parents[2] / "docs/fleet.md").read_text()
+MANUAL = (Path(__file__).parents[2] / "docs/sharing.md").read_text()
 USERS = {
     name: rules.replace("\\\n", " ").replace("'", "").split()
     for name, rules in re.findall(r"ACL SETUSER (\S+) ((?:.*\\\n)*.*)", MANUAL)

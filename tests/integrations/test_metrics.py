@@ -21,7 +21,7 @@ import tripcoil.prometheus
 from tripcoil import Breaker, _core, _metrics
 
 ROOT = Path(__file__).parents[2]
-MANUAL = (ROOT / "docs/metrics.md").read_text()
+MANUAL = (ROOT / "docs/operations.md").read_text()
 # Shown only after `tripcoil set`, or in a full store.
 RARE = {"tripcoil_overridden_settings", "tripcoil_ignored_overrides", "tripcoil_unshared"}
 ODD_NAMES = ['say "when"', "back\\slash\\n", "two\nlines", "Zürich 東京 🔌", "} 1 # {"]
@@ -345,7 +345,7 @@ def test_the_rules_and_the_manual_name_real_metrics():
 
     names = {name for name, *_ in _core.METRICS}
     assert named_in("examples/alerts.yml") <= names
-    assert named_in("docs/metrics.md") == names
+    assert named_in("docs/operations.md") == names
 
 
 def test_the_base_package_imports_only_the_standard_library():

@@ -13,10 +13,12 @@ import pytest
 import requests
 
 import tripcoil
+from tripcoil.testing import ManualClock
 
 from .scripted import Answer
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
+FAILURE_RUN = 14
 ENDLESS = (
     "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT i FROM n WHERE i < 4"
 )
@@ -41,10 +43,11 @@ def under_gunicorn(module, worker):
 def test_a_rejection_becomes_a_503_with_retry_after(server, monkeypatch, module, worker):
     monkeypatch.setenv("UPSTREAM_URL", f"{server.url}/status/500")
     with under_gunicorn(module, worker) as get:
-        answers = [get() for _ in range(4)]
-    assert [answer.status_code for answer in answers] == [502, 502, 502, 503]
-    assert 1 <= int(answers[-1].headers["Retry-After"]) <= 30
-    assert len(server.requests) == 3
+        answers = [get() for _ in range(FAILURE_RUN + 6)]
+    failed = [answer for answer in answers if answer.status_code == 502]
+    rejected = [answer for answer in answers if answer.status_code == 503]
+    assert (len(failed), len(rejected)) == (len(server.requests), len(answers) - len(failed))
+    assert int(rejected[0].headers["Retry-After"]) >= 1
 
 
 def test_the_clients_example_counts_a_call_with_each(server):
@@ -56,6 +59,7 @@ def test_the_clients_example_counts_a_call_with_each(server):
 def test_slow_queries_give_partial_results_and_then_open_the_circuit():
     example = runpy.run_path(EXAMPLES / "slow_query.py")
     rows_within, breaker = example["rows_within"], example["reports"]
+    breaker.configure(failure_threshold=3)
     with contextlib.closing(sqlite3.connect(":memory:")) as database:
         assert rows_within(database, "SELECT 1", 60) == [(1,)]
         for _ in range(3):
@@ -72,9 +76,9 @@ def test_a_second_provider_answers_in_an_outage_but_not_after_a_mistake(scripted
         monkeypatch.setenv(f"{provider}_MODEL", "model")
     example = runpy.run_path(EXAMPLES / "second_provider.py")
     down, spare = Answer(503, {}), Answer(200, {"content": [{"type": "text", "text": "spare"}]})
-    scripted.gives(Answer(400, {}), *[down, spare] * 3)
-    with example["first"], example["second"]:
+    scripted.gives(Answer(400, {}), *[down, spare] * FAILURE_RUN)
+    with example["first"], example["second"], ManualClock():
         with pytest.raises(example["openai"].BadRequestError):
             example["ask"]("?")
-        assert [example["ask"]("?") for _ in range(5)] == ["spare"] * 5
-    assert scripted.requests.count("/responses") == 4
+        assert [example["ask"]("?") for _ in range(20)] == ["spare"] * 20
+    assert scripted.requests.count("/responses") == 1 + FAILURE_RUN
