@@ -26,6 +26,58 @@ def test_no_library_is_imported_for_it(python):
     assert python(program).stdout == "set()\n"
 
 
+@pytest.mark.parametrize("folder", [".", "lib"])
+def test_a_program_imports_its_own_module_of_a_standard_name(python, folder):
+    names = ["asyncio", "calendar", "email", "inspect", "logging", "random", "signal", "token"]
+    Path(folder).mkdir(exist_ok=True)
+    for name in names:
+        Path(folder, f"{name}.py").write_text("print(__name__)")
+    done = python(f"import sys; sys.path.insert(0, {folder!r}); import {', '.join(names)}")
+    assert (done.stdout.split(), done.stderr) == (names, "")
+
+
+def test_it_is_guarded_beside_such_a_module(python, server, counted):
+    Path("signal.py").write_text("import urllib3\nget = urllib3.request")
+    python("import sys, urllib3, signal; signal.get('GET', sys.argv[1])", server.url)
+    assert counted() == {f"http[{server.url}]": (1, 0)}
+
+
+@pytest.mark.parametrize(
+    "first",
+    [
+        "importlib.util.find_spec('httpx')",
+        "import tripcoil.requests",
+        "import psycopg_pool",
+        "import boto3",
+        "import tripcoil; tripcoil.guard_all()()",
+        "list(ThreadPoolExecutor().map(__import__, ['redis', 'requests', 'asyncio', 'httpx']))",
+    ],
+)
+def test_the_first_client_is_noticed_however_it_comes(python, server, counted, first):
+    program = f"""
+        import importlib.util, sys
+        from concurrent.futures import ThreadPoolExecutor
+        {first}
+        import requests
+        requests.get(sys.argv[1])
+        print(type(requests.__loader__).__name__, type(requests.__spec__.loader).__name__)
+    """
+    done = python(program, server.url)
+    assert (done.stdout.split(), done.stderr) == (["SourceFileLoader"] * 2, "")
+    assert counted() == {f"http[{server.url}]": (1, 0)}
+
+
+def test_a_programs_own_settings_are_newer_than_the_commands(python, server):
+    program = """
+        import sys, tripcoil
+        tripcoil.guard_all(failure_threshold=1)
+        import requests
+        requests.get(sys.argv[1] + "/status/503")
+        print(*(each.state for each in tripcoil.breakers()))
+    """
+    assert python(program, server.url).stdout == "open\n"
+
+
 @pytest.mark.parametrize("prefix", ["", "tripcoil."])
 def test_each_library_is_guarded_whether_it_or_our_module_comes_first(python, prefix):
     program = f"""

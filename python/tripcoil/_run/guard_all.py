@@ -35,6 +35,31 @@ def guard_all(
     It takes `max_size` and every setting of `Breaker` but `errors` and `is_failure`, and this:
         skip: the names of libraries to leave unguarded, such as ["redis"]
     """
+    _watch_imports()
+    return _begin(skip, max_size, settings)
+
+
+def guard_from_first_client(skip: str) -> None:
+    """`guard_all` for the start of a program, which loads nothing heavy until it has a client."""
+    from tripcoil._run.first_client import FirstClient
+    from tripcoil._run.libraries import WATCHED
+
+    def watch() -> None:
+        try:
+            _watch_imports()
+        except Exception as error:
+            from tripcoil._clients.checks import warn_unguarded
+
+            warn_unguarded("every client", error)
+
+    _begin([skip], 1000, {})
+    if WATCHED.keys() & sys.modules.keys():  # by the program's sitecustomize
+        watch()
+    else:
+        sys.meta_path.insert(0, FirstClient(WATCHED, watch))
+
+
+def _begin(skip: Iterable[str], max_size: int, settings: Settings) -> Callable[[], None]:
     from tripcoil._run import libraries
 
     skipped = libraries.named([skip] if isinstance(skip, str) else skip)
@@ -46,7 +71,6 @@ def guard_all(
     options: dict[str, Any] = {**settings, "store": store}
     if max_size != 1000:  # or these guards would not share with one that leaves it out
         options["max_size"] = max_size
-    _watch_imports()
 
     def undo() -> None:
         if _calls.pop(undo, None):
@@ -64,12 +88,10 @@ def _watch_imports() -> None:
     except ModuleNotFoundError as error:
         error.add_note("guard_all needs the extra `run`: pip install '.[run]' in tripcoil's clone")
         raise
-    from tripcoil._run.libraries import MODULES, OLDEST
+    from tripcoil._run.libraries import WATCHED
 
-    for library in OLDEST:
-        # Ours imports the library, and is then only half made when the library's hook runs.
-        for module in (*MODULES.get(library, (library,)), f"tripcoil.{library}"):
-            register_post_import_hook(functools.partial(_notice, library), module)
+    for module, library in WATCHED.items():
+        register_post_import_hook(functools.partial(_notice, library), module)
 
 
 def _notice(library: str, module: object) -> None:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import importlib
 import re
-import sys
 from collections.abc import Iterable
 
 # The oldest versions that the guards work with, as in the extras of pyproject.toml.
@@ -24,10 +24,16 @@ OLDEST = {
     "urllib3": "2.3",
 }
 # The modules whose import shows that a library's clients are wanted, where that is not its name.
-MODULES = {
+_MODULES = {
     "botocore": ("botocore.client",),
     "django": ("django.db.backends.base.base",),
     "psycopg": ("psycopg", "psycopg_pool"),
+}
+# By module, its library. Ours imports the library, and is only half made when that one's hook runs.
+WATCHED = {
+    module: library
+    for library in OLDEST
+    for module in (*_MODULES.get(library, (library,)), f"tripcoil.{library}")
 }
 # The libraries that are built on another, and the package that makes their calls of it.
 CALLERS = {
@@ -50,7 +56,7 @@ def named(names: Iterable[str]) -> frozenset[str]:
 def check_version(library: str) -> None:
     """Raise RuntimeError if a library that has been imported is older than its guard needs."""
     for name in (library, *_BODIES_FROM.get(library, ())):
-        version = str(sys.modules[name].__version__)
+        version = str(importlib.import_module(name).__version__)  # another thread may be at it
         if _numbers(version) < _numbers(OLDEST[name]):
             raise RuntimeError(f"it needs {name} {OLDEST[name]} or later, not {version}")
 

@@ -6,6 +6,10 @@ That may be any version of Python 3, in any environment. Whatever fails here, th
 import os
 import sys
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
 _FOLDER = os.path.dirname(os.path.abspath(__file__))
 _HOME = os.path.abspath(os.path.join(_FOLDER, "..", "..", ".."))
 
@@ -15,40 +19,36 @@ def _say(message: str) -> None:
         sys.stderr.write("tripcoil: " + message + "\n")
 
 
-def _load(name: str, folder: str) -> None:
-    """Import the program's own copy of a package, or else the one that `tripcoil run` has."""
-    import importlib.util
-    from importlib.machinery import PathFinder
+class _Ours:
+    """The last finder, for a program that has no copy of its own of what `tripcoil run` needs.
 
-    spec = None if importlib.util.find_spec(name) else PathFinder.find_spec(name, [folder])
-    if spec is None or spec.loader is None:
-        importlib.import_module(name)
-        return
-    # With the folder on sys.path, the program would see that environment's other packages.
-    module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    try:
-        spec.loader.exec_module(module)
-    except BaseException:
-        for each in list(sys.modules):
-            if each.partition(".")[0] == name:
-                del sys.modules[each]
-        raise
+    With their folder on sys.path, the program would see that environment's other packages.
+    """
+
+    def __init__(self) -> None:
+        self._folders = {"tripcoil": _HOME, "wrapt": os.environ.get("TRIPCOIL_RUN_WRAPT", _HOME)}
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> "Any":
+        if name not in self._folders:
+            return None
+        from importlib.machinery import PathFinder
+
+        return PathFinder.find_spec(name, [self._folders[name]])
 
 
 def _guard() -> None:
-    _load("tripcoil", _HOME)
-    _load("wrapt", os.environ.get("TRIPCOIL_RUN_WRAPT", _HOME))
     import tripcoil
+    from tripcoil._run.guard_all import guard_from_first_client
 
     if tripcoil.Breaker().state == "disabled":  # by TRIPCOIL_DISABLED
         return
     skip = os.environ.get("TRIPCOIL_RUN_SKIP", "")
     try:
-        tripcoil.guard_all(skip=skip)
+        guard_from_first_client(skip)
     except OSError as error:  # as in a child that runs as another user
         del os.environ["TRIPCOIL_STORE"]
         _say("this process shares no breakers: " + (error.strerror or str(error)))
-        tripcoil.guard_all(skip=skip)
+        guard_from_first_client(skip)
 
 
 class _Unguarded:
@@ -84,9 +84,11 @@ def _start() -> None:
     finally:
         sys.modules.setdefault(__name__, ours)
         _stay_first()
+        sys.meta_path.append(_Ours())
         try:
             _guard()
         except Exception as error:
+            sys.meta_path[:] = [each for each in sys.meta_path if not isinstance(each, _Ours)]
             sys.meta_path.insert(0, _Unguarded(error))
 
 
