@@ -26,7 +26,7 @@ from tripcoil._clients.http import HttpCall, HttpPolicy, is_answer, is_unwrapped
 from tripcoil._clients.origins import address_of
 from tripcoil._clients.rejection import ClientRejection
 from tripcoil._clients.tables import FAILING
-from tripcoil._clients.tries import Tries, current, within
+from tripcoil._clients.tries import Tries
 from tripcoil._clients.uploads import watched
 from tripcoil._clients.urllib3_body import BODY_ERRORS, Body
 from tripcoil._clients.wrapping import UNCHANGED
@@ -200,10 +200,10 @@ class _Hooks:
     def operate(self, send: Callable[..., Any], model: Any, request: Mapping[str, Any]) -> Any:
         """Encloses the tries. No event tells of an interruption, such as gevent's timeout."""
         if self.policy.is_undone:
-            with within(Tries()):
+            with Tries():
                 return send(model, request)
         operation = _Operation()
-        with within(operation), layers.Sending():
+        with operation, layers.Sending():
             try:
                 return send(model, request)
             except _Rejected as rejected:
@@ -216,12 +216,12 @@ class _Hooks:
 
     def signed(self, request: AWSRequest, **_: Any) -> None:
         """Keeps the request in the form that a user's key takes."""
-        if isinstance(operation := current.get(), _Operation):
+        if operation := _Operation.current():
             operation.request = request
 
     def admit(self, request: Any, event_name: str, **_: Any) -> None:
         """Begins a try."""
-        if not isinstance(operation := current.get(), _Operation):  # it was guarded meanwhile
+        if not (operation := _Operation.current()):  # it was guarded meanwhile
             return
         try:
             call = _Call(self.policy, operation.request or request, address_of(request.url))
@@ -241,8 +241,8 @@ class _Hooks:
         **_: Any,
     ) -> bool | None:
         """Ends a try, which has a response or an exception. False asks for no other try."""
-        tries = current.get()
-        if not isinstance(tries, _Operation) or tries.call is None:
+        tries = _Operation.current()
+        if tries is None or tries.call is None:
             return None
         call, tries.call = tries.call, None
         if response is None:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
-import contextvars
 import copy
 import functools
 import sys
@@ -19,6 +17,7 @@ from tripcoil._clients.grpc_stubs import KINDS, Interception, patches
 from tripcoil._clients.keys import default_name
 from tripcoil._clients.policy import Policy
 from tripcoil._clients.rejection import ClientRejection
+from tripcoil._clients.scope import Scope
 from tripcoil._clients.sharing import KEPT
 from tripcoil._clients.tables import FAILING, IGNORED
 from tripcoil._core import grpc_status
@@ -184,8 +183,14 @@ class _Policy(Policy[grpc.ClientCallDetails]):
         return address.rpartition("/")[0].lstrip("/") or address
 
 
-# The call that an interceptor is passing on: its group's name, its method and its request's id.
-_passing: contextvars.ContextVar[Any] = contextvars.ContextVar("passing", default=None)
+class _Passing(Scope):
+    """A call that an interceptor is passing on."""
+
+    def __init__(self, group: tripcoil.Group, method: str | bytes, request: object) -> None:
+        self.method, self._call = method, (group.name, method, id(request))
+        # An interceptor never sees its channel, so only a call can show that there are two.
+        outer = self.current()
+        refuse_if_guarded("channel", outer is not None and outer._call == self._call)
 
 
 class _Interceptor:
@@ -196,13 +201,6 @@ class _Interceptor:
     def group(self) -> tripcoil.Group:
         """The breakers."""
         return self._policy.group
-
-    def _pass_on(self, details: Any, request: object) -> contextvars.Token[object]:
-        # An interceptor never sees its channel, so only a call can show that there are two.
-        call = (self._policy.group.name, details.method, id(request))
-        if _passing.get() == call:
-            raise ValueError("this channel is already guarded")
-        return _passing.set(call)
 
 
 class BreakerInterceptor(
@@ -237,8 +235,7 @@ class BreakerInterceptor(
         return self._intercept(continuation, details, requests, streams=True)
 
     def _intercept(self, continuation: Any, details: Any, request: Any, streams: bool) -> Any:
-        token = self._pass_on(details, request)
-        try:
+        with _Passing(self.group, details.method, request):
             try:
                 rpc = _Rpc(self._policy, details, details.method)
             except _Rejection as rejection:
@@ -246,15 +243,12 @@ class BreakerInterceptor(
             rpc.begin(details.timeout, streams)
             with rpc:
                 call = continuation(details, request)
-        finally:
-            _passing.reset(token)
         return Watched.unless_done(call, rpc)
 
 
 class _AioInterceptor(_Interceptor):
     async def _intercept(self, continuation: Any, details: Any, request: Any, streams: bool) -> Any:
-        token = self._pass_on(details, request)
-        try:
+        with _Passing(self.group, details.method, request):
             method, described = details.method, details
             if isinstance(method, bytes):
                 method = method.decode()
@@ -264,9 +258,6 @@ class _AioInterceptor(_Interceptor):
             rpc.begin(details.timeout, streams)
             with rpc:
                 call = await continuation(details, request)
-        finally:
-            with contextlib.suppress(ValueError):  # a dropped coroutine is closed in any context
-                _passing.reset(token)
 
         if not isinstance(call, grpc.aio.Call):  # a later interceptor's own response or stream
             rpc.ignore()
@@ -380,8 +371,8 @@ def _guard_all(**options: Any) -> Callable[[], None]:
         return _Policy.of_channel(target.decode(), cast("_Options", options))
 
     def blocking(target: bytes, method: str) -> _Interceptor | None:
-        outer = _passing.get()
-        return None if outer and outer[1] == method else _blocking_interceptor(policy(target))
+        outer = _Passing.current()
+        return None if outer and outer.method == method else _blocking_interceptor(policy(target))
 
     def awaited(target: bytes, kind: str, others: list[Any]) -> _Interceptor | None:
         has_guard = any(isinstance(each, _Interceptor) for each in others)

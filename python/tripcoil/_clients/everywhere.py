@@ -13,7 +13,7 @@ from tripcoil._clients.policy import Policy
 from tripcoil._clients.wrapping import UNCHANGED, Context, Hook, Hooks
 from tripcoil._forks import register_at_fork
 
-# Several threads may come to a new client at once.
+# Several threads may come to a new client at once, while another undoes the guards.
 _attaching = threading.RLock()
 
 
@@ -44,9 +44,10 @@ class Everywhere:
         return self._undo
 
     def _undo(self) -> None:
-        self._options = None
-        for policy in list(self._made):
-            policy.is_undone = True
+        with _attaching:
+            self._options = None
+            for policy in self._made:
+                policy.is_undone = True
 
     def refuse_if_guarded(self, noun: str, client: Any) -> None:
         """Raise ValueError if the program has guarded the client itself."""
@@ -55,19 +56,19 @@ class Everywhere:
 
     def reach(self, client: Any) -> bool:
         """Guard a client that is about to be used, if that is wanted, and say whether it was."""
-        options = self._options
-        if options is None or self._has_guard(client):
+        if self._options is None or self._has_guard(client):
             return False
         # A fleet's agent must reach Redis whatever a breaker says.
         if layers.is_called_from("tripcoil._fleet", *layers.skipped):
             return False
         try:
             with _attaching:
+                if self._options is None:  # undone by another thread, meanwhile
+                    return False
                 if not self._has_guard(client):
-                    policy = self._attach(client, options)
+                    policy = self._attach(client, self._options)
                     policy.is_automatic = True
                     self._made.add(policy)
-                    policy.is_undone = self._options is None  # by another thread, meanwhile
         except Exception as error:  # the program did not ask for this, and must go on
             if not self._has_warned:
                 self._has_warned = True

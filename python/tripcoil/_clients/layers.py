@@ -3,34 +3,21 @@
 from __future__ import annotations
 
 import sys
-from contextvars import ContextVar
 from types import FrameType
+
+from tripcoil._clients.scope import Scope
 
 # Packages that the program wants unguarded, and whose calls the layers below would count.
 skipped: tuple[str, ...] = ()
 
 
-class Sending:
+class Sending(Scope):
     """Encloses the sending of a request that a guard has admitted."""
-
-    has_ended = False  # a task that was started meanwhile keeps this context
-
-    def __enter__(self) -> None:
-        self._token = _sending.set(self)
-
-    def __exit__(self, kind: object, error: object, traceback: object) -> None:
-        self.has_ended = True
-        if kind is not GeneratorExit:  # a dropped coroutine is closed in any context
-            _sending.reset(self._token)
-
-
-_sending: ContextVar[Sending | None] = ContextVar("tripcoil.sending", default=None)
 
 
 def is_counted() -> bool:
     """Whether what is sent here is a part of a call that a guard counts."""
-    outer = _sending.get()
-    return outer is not None and not outer.has_ended
+    return Sending.current() is not None
 
 
 def is_called_from(*packages: str) -> bool:

@@ -23,7 +23,7 @@ from tripcoil._clients.http import HttpPolicy, asked_delay, is_answer
 from tripcoil._clients.keys import shortened
 from tripcoil._clients.rejection import ClientRejection
 from tripcoil._clients.tables import FAILING
-from tripcoil._clients.tries import Tries, current, within
+from tripcoil._clients.tries import Tries
 from tripcoil._clients.wrapping import UNCHANGED, Context, Hooks
 
 if TYPE_CHECKING:
@@ -94,10 +94,10 @@ class _Policy(HttpPolicy[Any]):
 
     def breaker(self, request: Any, address: str) -> Breaker:
         # No call opens the origin's own breaker. One who trips or disables it decides for them all.
-        found, tries = super().breaker(request, address), current.get()
+        found, tries = super().breaker(request, address), _Tries.current()
         if self._key or found.state is not State.CLOSED:
             return found
-        assert isinstance(tries, _Tries)
+        assert tries
         key = f"{self._default_keys.get(address) or self.default_key(address)} {tries.subject}"
         return Group.__getitem__(self.group, shortened(key, self._room))
 
@@ -196,8 +196,8 @@ class _Transport(shared.SyncTransport[Any, Any, Any], shared.AsyncTransport[Any,
         return getattr(object.__getattribute__(self, "_transport"), name)
 
     def _admit(self, request: Any) -> shared.HttpxCall | None:
-        tries = current.get()
-        if not isinstance(tries, _Tries) or tries.policy.is_undone:
+        tries = _Tries.current()
+        if tries is None or tries.policy.is_undone:
             return None
         if tries.policy.is_automatic and layers.is_counted():
             return None
@@ -217,13 +217,13 @@ def _install_transports(http_client: Any, is_automatic: bool) -> None:
 
 
 def _preparing(client: Any, options: Any) -> Context:
-    if isinstance(tries := current.get(), _Tries):
+    if tries := _Tries.current():
         tries.describe(options)
     return UNCHANGED
 
 
 def _before_a_retry(client: Any, *_: Any, **__: Any) -> Context:
-    if (tries := current.get()) and tries.last_error:
+    if (tries := _Tries.current()) and tries.last_error:
         raise tries.last_error
     return UNCHANGED
 
@@ -236,7 +236,7 @@ def _copy(client: Any, *args: Any, **kwargs: Any) -> Any:
 
 
 _HOOKS = Hooks(
-    request=lambda client, *_, **__: within(_Tries(client._tripcoil_policy)),
+    request=lambda client, *_, **__: _Tries(client._tripcoil_policy),
     _prepare_options=_preparing,
     _sleep_for_retry=_before_a_retry,
 )

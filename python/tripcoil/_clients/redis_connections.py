@@ -13,7 +13,7 @@ import redis
 import redis.asyncio
 
 from tripcoil._clients.checks import require_names
-from tripcoil._clients.redis_requests import Request, running
+from tripcoil._clients.redis_requests import Request
 from tripcoil._clients.wrapping import UNCHANGED, Context, Hooks, InheritedHooks, then
 
 
@@ -35,7 +35,7 @@ def _step(request: Request, connection: Any, reads: bool) -> Iterator[None]:
 
 
 def _watching() -> Request | None:
-    request = running()
+    request = Request.current()
     return request if request and request.guard.watches_connections else None
 
 

@@ -12,7 +12,7 @@ import redis.asyncio
 from tripcoil import RejectedError
 from tripcoil._clients.redis_commands import Args, lets_go, seconds_blocked
 from tripcoil._clients.redis_connections import reading_layout
-from tripcoil._clients.redis_requests import Guard, Request, running
+from tripcoil._clients.redis_requests import Guard, Request
 from tripcoil._clients.wrapping import UNCHANGED, Context, Hook, Hooks, then
 
 _PIPELINE = ("PIPELINE",)
@@ -30,7 +30,7 @@ def _making(maker: Any, *args: Any, **options: Any) -> Context:
 
 def _request(target: Any, args: Args, blocked: float = 0, refusable: bool = True) -> Context:
     """A new request, unless it is a part of one, as loading scripts or asking a sentinel is."""
-    outer, guard = running(), target._tripcoil
+    outer, guard = Request.current(), target._tripcoil
     if outer and (outer.guard is guard or guard.policy.is_automatic):
         return UNCHANGED
     return Request(guard, args, blocked, refusable)

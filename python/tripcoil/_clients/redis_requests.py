@@ -5,7 +5,6 @@ redis-py's retries happen inside it, and the last try on a server is that server
 
 from __future__ import annotations
 
-import contextvars
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -15,8 +14,7 @@ import redis
 from tripcoil import RejectedError, State
 from tripcoil._clients.database_call import DatabaseCall, DatabasePolicy
 from tripcoil._clients.redis_commands import Args
-
-_running: contextvars.ContextVar[Request | None] = contextvars.ContextVar("redis", default=None)
+from tripcoil._clients.scope import Scope
 
 
 @dataclass
@@ -42,16 +40,8 @@ class _Rejected(Exception):
     """Carries a rejection out through redis-py, which would retry a connection error."""
 
 
-def running() -> Request | None:
-    """The request that this code runs inside. A task may outlive the one that started it."""
-    request = _running.get()
-    return request if request and not request.has_ended else None
-
-
-class Request:
+class Request(Scope):
     """A `with` block. If it may be `blocked` for some seconds, it holds no permit meanwhile."""
-
-    has_ended = False
 
     def __init__(
         self,
@@ -114,12 +104,10 @@ class Request:
     def __enter__(self) -> None:
         if not self.guard.watches_connections:
             self._admit(self.guard.address)
-        self._token = _running.set(self)
+        super().__enter__()
 
     def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
-        self.has_ended = True
-        if kind is not GeneratorExit:  # a dropped coroutine is closed in any context
-            _running.reset(self._token)
+        super().__exit__(kind, error, traceback)
         if not self.guard.watches_connections:
             self.saw(self.guard.address, error)
         for address, call in self._calls.items():

@@ -9,7 +9,6 @@
 from __future__ import annotations
 
 import contextlib
-import contextvars
 import math
 import re
 from collections.abc import Iterator
@@ -19,6 +18,7 @@ from typing import Any, NamedTuple
 from tripcoil import State
 from tripcoil._clients import sql_errors
 from tripcoil._clients.database_call import DatabaseCall, DatabasePolicy
+from tripcoil._clients.scope import Scope
 from tripcoil._clients.sql_errors import Meaning
 from tripcoil._clients.wrapping import UNCHANGED, Context
 
@@ -59,13 +59,10 @@ _control = re.compile(
     re.IGNORECASE | re.VERBOSE | re.DOTALL,
 ).fullmatch
 
-_running: contextvars.ContextVar[_Step | None] = contextvars.ContextVar("sql", default=None)
-
 
 def is_nested() -> bool:
-    """Whether this code runs inside a step. A task may outlive the one that started it."""
-    step = _running.get()
-    return step is not None and not step.has_ended
+    """Whether this code runs inside a step."""
+    return _Step.current() is not None
 
 
 class SqlCall(DatabaseCall):
@@ -187,8 +184,7 @@ class Session:
         )
 
 
-class _Step:
-    has_ended = False
+class _Step(Scope):
     _call: SqlCall | None = None
 
     def __init__(self, session: Session, kind: Kind) -> None:
@@ -208,12 +204,10 @@ class _Step:
         session.has_begun |= kind.refusable and kind is not PREPARING
         session.database.steps.add(self)
         self._began = session.stepped_at = monotonic()
-        self._token = _running.set(self)
+        super().__enter__()
 
     def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
-        self.has_ended = True
-        if kind is not GeneratorExit:  # a dropped coroutine is closed in any context
-            _running.reset(self._token)
+        super().__exit__(kind, error, traceback)
         self._session.database.steps.discard(self)
         self.end(error, self._began)
 

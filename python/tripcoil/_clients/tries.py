@@ -2,32 +2,17 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Iterator
-from contextvars import ContextVar
-
 from tripcoil import Breaker
+from tripcoil._clients.scope import Scope
 
 
-class Tries:
-    """What the tries of one request share."""
+class Tries(Scope):
+    """What the tries of one request share. An SDK's hooks further down find it as their scope."""
 
     failed_on: Breaker | None = None
     # The error that ends the retries, or that stands in for the next try's rejection.
     last_error: BaseException | None = None
 
-
-# The request that a guarded SDK is making in this context, for its hooks further down to find.
-current: ContextVar[Tries | None] = ContextVar("tripcoil.tries", default=None)
-
-
-@contextlib.contextmanager
-def within(tries: Tries) -> Iterator[None]:
-    """Encloses a request, with all its tries."""
-    token = current.set(tries)
-    try:
-        yield
-    finally:
-        with contextlib.suppress(ValueError):  # a dropped coroutine is closed in any context
-            current.reset(token)
-        tries.last_error = None  # whose traceback refers back
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        super().__exit__(kind, error, traceback)
+        self.last_error = None  # whose traceback refers back
