@@ -6,13 +6,11 @@ Each simulated host is a real agent over real breakers; all share one process an
 import argparse
 import logging
 import random
-import socket
 import statistics
-import subprocess
+import sys
 import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 from unittest.mock import patch
@@ -28,6 +26,10 @@ from tripcoil._fleet.operator import Fleet
 from tripcoil._fleet.scripts import Scripts
 from tripcoil._fleet.timing import Timing
 from tripcoil.fleet import Sync
+
+sys.path.append(str(Path(__file__).resolve().parents[1]))
+
+from tests import servers
 
 WINDOW = 10
 PROJECTED_HOSTS = 1000
@@ -50,21 +52,6 @@ TRAFFIC = [
     Traffic("all busy, 2% failing", failing=0.02, fills=True),
     Traffic("all open", tripped=True),
 ]
-
-
-@contextmanager
-def redis_server(folder: str) -> Iterator[str]:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    command = ["redis-server", "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
-    with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True) as server:
-        try:
-            assert server.stdout
-            next(line for line in server.stdout if "Ready to accept" in line)
-            yield f"redis://127.0.0.1:{port}"
-        finally:
-            server.kill()
 
 
 def counters(client: Redis) -> list[float]:
@@ -182,10 +169,10 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=4, help="for each kind of traffic")
     args = parser.parse_args()
     logging.getLogger("tripcoil").setLevel(logging.ERROR)
-    with tempfile.TemporaryDirectory() as folder, redis_server(folder) as url:
-        times = [time_to_open(url, folder, f"trip{i}") for i in range(20)]
+    with tempfile.TemporaryDirectory() as folder, servers.Redis() as server:
+        times = [time_to_open(server.url, folder, f"trip{i}") for i in range(20)]
         print(f"three hosts open in {statistics.median(times):.2f} s, at most {max(times):.2f} s\n")
-        report_load(url, args.hosts, args.breakers, args.seconds)
+        report_load(server.url, args.hosts, args.breakers, args.seconds)
 
 
 if __name__ == "__main__":

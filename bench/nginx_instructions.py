@@ -13,8 +13,9 @@ from pathlib import Path
 
 sys.path.append(str(Path(__file__).resolve().parents[1]))
 
-from tests.nginx.harness import Nginx, configuration, wait_for
+from tests.nginx.harness import Nginx, configuration
 from tests.nginx.recipes import FOLLOW, admit
+from tests.servers import wait_for
 
 WARM_UP, REQUESTS = 2000, 2000
 KEEP = "keepalive_requests 100000000;"

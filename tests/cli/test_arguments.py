@@ -1,6 +1,5 @@
 """Help, usage errors, and the choice between a file and a fleet."""
 
-import socket
 import subprocess
 import sys
 
@@ -8,15 +7,16 @@ import pytest
 
 import tripcoil
 
+from ..servers import refusing_port
+
 COMMANDS = ["status", "top", "metrics", "trip", "force-open", "disable", "reset", "sync"]
 
 
 @pytest.fixture
 def url():
     """A URL with a password, at a port of this test's that refuses connections."""
-    with socket.socket() as reserved:
-        reserved.bind(("127.0.0.1", 0))
-        yield f"redis://operator:hunter2@127.0.0.1:{reserved.getsockname()[1]}"
+    with refusing_port() as port:
+        yield f"redis://operator:hunter2@127.0.0.1:{port}"
 
 
 def test_the_help_lists_the_commands_and_the_exit_statuses(cli):

@@ -18,7 +18,6 @@ import re
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import redis
@@ -26,6 +25,10 @@ from opentelemetry.sdk.trace import TracerProvider
 
 import tripcoil
 from tripcoil._cli import main
+
+sys.path.append(str(Path(__file__).resolve().parents[2]))
+
+from tests.servers import Redis, wait_for
 
 # The classes in the LuaLS annotations that users meet.
 LUA_PUBLIC = re.compile(
@@ -136,21 +139,13 @@ def json_keys(store):
 
 
 def fleet_keys(folder):
-    socket, deadline = f"{folder}/redis", time.monotonic() + 60
-    words = ["redis-server", "--port", "0", "--unixsocket", socket, "--save", ""]
     breaker = tripcoil.Breaker("api", store=f"{folder}/fleet")
-    with subprocess.Popen(words, cwd=folder, stdout=subprocess.DEVNULL) as server:
-        try:
-            while not Path(socket).exists() and time.monotonic() < deadline:
-                time.sleep(0.01)
-            client = redis.Redis(unix_socket_path=socket)
-            with tripcoil.fleet.Sync(client, store=f"{folder}/fleet", interval=0.05):
-                status = ("status", "--redis", f"unix://{socket}", "--json")
-                while breaker.name not in (out := command(*status)) and time.monotonic() < deadline:
-                    time.sleep(0.05)
-            yield "json of status --fleet", sorted(json.loads(out)[0])
-        finally:
-            server.kill()
+    with Redis() as server:
+        client = redis.Redis.from_url(server.url)
+        with tripcoil.fleet.Sync(client, store=f"{folder}/fleet", interval=0.05):
+            status = ("status", "--redis", server.url, "--json")
+            out = wait_for(lambda: breaker.name in (shown := command(*status)) and shown)
+    yield "json of status --fleet", sorted(json.loads(out)[0])
 
 
 def telemetry():

@@ -1,11 +1,7 @@
 """Real Redis servers, and hosts whose agents exchange only when a test says so."""
 
+import contextlib
 import logging
-import os
-import signal
-import socket
-import subprocess
-import time
 
 import pytest
 import redis
@@ -17,56 +13,17 @@ from tripcoil._fleet.keys import Keys
 from tripcoil._fleet.operator import Fleet
 from tripcoil._fleet.scripts import Scripts
 
-SERVER = os.environ.get("TRIPCOIL_TEST_REDIS_SERVER", "redis-server")
+from ..servers import Redis, redis_cluster, wait_for
 
 
-def wait_for(condition, seconds=20):
-    deadline = time.monotonic() + seconds
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "the condition never came true"
-        time.sleep(0.01)
-    return result
-
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
-
-
-class Server:
-    def __init__(self, folder, *options, password=None, config=None):
-        folder.mkdir()
-        self.port = free_port()
-        self.url = f"redis://127.0.0.1:{self.port}"
+class Server(Redis):
+    def __init__(self, *options, password=None, **more):
+        super().__init__(*options, *(["--requirepass", password] if password else []), **more)
         self.password = password
-        self.command = [SERVER, *filter(None, [config]), "--bind", "127.0.0.1"]
-        self.command += ["--port", str(self.port), "--save", ""]
-        self.command += ["--dir", str(folder), *options]
-        self.command += ["--requirepass", password] if password else []
         self.admin = self.client()
-        self.start()
 
     def client(self, **options):
         return redis.Redis("127.0.0.1", self.port, password=self.password, **options)
-
-    def start(self):
-        self.process = subprocess.Popen(self.command, stdout=subprocess.DEVNULL)
-        wait_for(self.listening)
-
-    def listening(self):
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", self.port)) == 0
-
-    def kill(self):
-        self.process.kill()
-        self.process.wait()
-
-    def freeze(self):
-        self.process.send_signal(signal.SIGSTOP)
-
-    def thaw(self):
-        self.process.send_signal(signal.SIGCONT)
 
     def flush(self):
         self.admin.flushall()
@@ -75,7 +32,7 @@ class Server:
         self.admin.mset(dict.fromkeys(self.admin.keys(), b"\xff"))
 
     def restart(self):
-        self.kill()
+        self.stop()
         self.start()
 
 
@@ -139,43 +96,14 @@ class Hosts(list):
 
 
 @pytest.fixture
-def until():
-    return wait_for
-
-
-@pytest.fixture
-def port():
-    return free_port
-
-
-@pytest.fixture
-def new_server(tmp_path):
-    servers = []
-
-    def start(*options, **more):
-        servers.append(Server(tmp_path / f"redis{len(servers)}", *options, **more))
-        return servers[-1]
-
-    yield start
-    for each in servers:
-        each.kill()
+def new_server():
+    with contextlib.ExitStack() as stack:
+        yield lambda *options, **more: stack.enter_context(Server(*options, **more))
 
 
 @pytest.fixture
 def new_cluster(new_server):
-    def start():
-        buses = [free_port() for _ in range(3)]
-        nodes = [
-            new_server("--cluster-enabled", "yes", "--cluster-port", str(bus)) for bus in buses
-        ]
-        for index, node in enumerate(nodes):
-            slots = (index * 16384 // 3, (index + 1) * 16384 // 3 - 1)
-            node.admin.execute_command("CLUSTER", "ADDSLOTSRANGE", *slots)
-            node.admin.execute_command("CLUSTER", "MEET", "127.0.0.1", nodes[0].port, buses[0])
-        wait_for(lambda: all(node.admin.cluster("INFO")["cluster_state"] == "ok" for node in nodes))
-        return nodes
-
-    return start
+    return lambda: redis_cluster("0 5460", "5461 10921", "10922 16383", new_node=new_server)
 
 
 @pytest.fixture

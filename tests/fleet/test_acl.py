@@ -12,6 +12,8 @@ from tripcoil._fleet.connection import FleetError
 from tripcoil._fleet.operator import Fleet
 from tripcoil.fleet import Sync
 
+from ..servers import wait_for
+
 MANUAL = (Path(__file__).parents[2] / "docs/sharing.md").read_text()
 USERS = {
     name: rules.replace("\\\n", " ").replace("'", "").split()
@@ -35,7 +37,7 @@ def cluster(new_cluster):
 
 @pytest.mark.parametrize("changes", [[], ["-cluster|info"]], ids=["whole", "no cluster info"])
 @pytest.mark.parametrize("kind", ["server", "cluster"])
-def test_the_manuals_users_can_do_their_jobs(request, tmp_path, until, warnings, kind, changes):
+def test_the_manuals_users_can_do_their_jobs(request, tmp_path, warnings, kind, changes):
     nodes = request.getfixturevalue(kind) if kind == "cluster" else [request.getfixturevalue(kind)]
     url = url_for("tripcoil", nodes, *changes)
     fleet, viewer = Fleet(url, "default"), Fleet(url_for("viewer", nodes, *changes), "default")
@@ -43,13 +45,13 @@ def test_the_manuals_users_can_do_their_jobs(request, tmp_path, until, warnings,
     breakers = [Breaker("api", store=path, min_calls=4, window=30) for path in paths]
     first, second = (Sync(Address(url), store=path, interval=0.02) for path in paths)
     with first, second:
-        until(lambda: viewer.names() and viewer.status("api")["hosts"] == 2)
+        wait_for(lambda: viewer.names() and viewer.status("api")["hosts"] == 2)
         for breaker in breakers * 2:
             breaker.acquire().fail()
-        until(lambda: viewer.status("api")["state"] == "open")
+        wait_for(lambda: viewer.status("api")["state"] == "open")
         for command, state in [(fleet.force_open, "forced_open"), (fleet.reset, "closed")]:
             command("api")
-            until(lambda state=state: [each.state for each in breakers] == [state] * 2)
+            wait_for(lambda state=state: [each.state for each in breakers] == [state] * 2)
     with pytest.raises(FleetError, match=r"\(SET\)"):
         viewer.trip("api")
     assert warnings() == []
@@ -75,6 +77,6 @@ def test_a_cluster_that_may_not_be_explored_says_so(cluster):
         Fleet(url_for("tripcoil", cluster, "-cluster"), "default").names()
 
 
-def test_a_plain_client_of_a_cluster_is_told_what_it_needs(cluster, tmp_path, until, warnings):
+def test_a_plain_client_of_a_cluster_is_told_what_it_needs(cluster, tmp_path, warnings):
     with Sync(cluster[0].client(), store=tmp_path / "store"):
-        assert "needs a redis.RedisCluster" in until(warnings)[0]
+        assert "needs a redis.RedisCluster" in wait_for(warnings)[0]

@@ -12,6 +12,7 @@ import pytest
 from tripcoil import Breaker, Store
 
 from ..nginx.harness import HANDLERS, Nginx, configuration
+from ..servers import wait_for
 
 ROOT = Path(__file__).parents[2]
 ROCKS = ROOT / "build" / "rocks"
@@ -59,7 +60,7 @@ def hosts_of(fleet):
 
 @pytest.mark.parametrize(("lua", "version"), [("lua5.4", "5.4"), ("luajit", "5.1")])
 def test_lua_and_python_hosts_open_together_and_share_one_probe(
-    agent, spawn, fleet, until, tmp_path, lua, version
+    agent, spawn, fleet, tmp_path, lua, version
 ):
     paths = [tmp_path / f"host{i}" for i in range(3)]
     for path in paths:
@@ -86,18 +87,18 @@ def test_lua_and_python_hosts_open_together_and_share_one_probe(
 
     settings = {"min_calls": 12, "window": 30, "cooldown": 300}
     breakers = [Breaker("api", store=path, **settings) for path in paths[1:]]
-    until(lambda: hosts_of(fleet) == 3)
+    wait_for(lambda: hosts_of(fleet) == 3)
     for _ in range(4):
         assert call_from_lua("fail") == "refused"
     for breaker in breakers * 4:
         breaker.acquire().fail()
     breakers.append(Store(paths[0]).get("api"))
-    until(lambda: [breaker.stats().reason for breaker in breakers] == ["fleet_trip"] * 3)
+    wait_for(lambda: [breaker.stats().reason for breaker in breakers] == ["fleet_trip"] * 3)
     assert call_from_lua("succeed") == "circuit open"
 
     fleet.trip("api", 0.5)
-    until(lambda: call_from_lua("succeed") == "ok")
-    until(lambda: [breaker.state for breaker in breakers] == ["closed"] * 3)
+    wait_for(lambda: call_from_lua("succeed") == "ok")
+    wait_for(lambda: [breaker.state for breaker in breakers] == ["closed"] * 3)
     assert [breaker.stats().successes for breaker in breakers] == [0, 0, 1]
 
 
@@ -117,7 +118,7 @@ def gateway():
     return Nginx(configuration(init, server, http))
 
 
-def test_nginx_hosts_open_together_and_share_one_probe(agent, fleet, until):
+def test_nginx_hosts_open_together_and_share_one_probe(agent, fleet):
     with gateway() as first, gateway() as second, gateway() as third:
         hosts = [first, second, third]
 
@@ -128,90 +129,90 @@ def test_nginx_hosts_open_together_and_share_one_probe(agent, fleet, until):
             (host.folder / "broken").touch()
             agent(host.folder / "store")
         assert answers() == [500] * 3
-        until(lambda: hosts_of(fleet) == 3)
+        wait_for(lambda: hosts_of(fleet) == 3)
         first.reload()
         assert [answers() for _ in range(3)] == [[500] * 3] * 3
         breakers = [Store(host.folder / "store").get("api") for host in hosts]
-        until(lambda: [breaker.stats().reason for breaker in breakers] == ["fleet_trip"] * 3)
+        wait_for(lambda: [breaker.stats().reason for breaker in breakers] == ["fleet_trip"] * 3)
         assert answers() == [503] * 3
 
         for host in hosts:
             (host.folder / "broken").unlink()
         fleet.trip("api", 0.5)
-        until(lambda: second.get("/api").status == 200)
-        until(lambda: [breaker.state for breaker in breakers] == ["closed"] * 3)
+        wait_for(lambda: second.get("/api").status == 200)
+        wait_for(lambda: [breaker.state for breaker in breakers] == ["closed"] * 3)
         assert [breaker.stats().successes for breaker in breakers] == [0, 1, 0]
         assert answers() == [200] * 3
 
         fleet.force_open("api")
-        until(lambda: answers() == [503] * 3)
+        wait_for(lambda: answers() == [503] * 3)
 
 
-def test_a_killed_agent_leaves_the_host_to_itself_until_the_next(agent, fleet, until, tmp_path):
+def test_a_killed_agent_leaves_the_host_to_itself_until_the_next(agent, fleet, tmp_path):
     breaker = Breaker("api", store=tmp_path / "store", cooldown=1)
     first = agent(tmp_path / "store")
-    until(lambda: hosts_of(fleet))
+    wait_for(lambda: hosts_of(fleet))
     fleet.force_open("api")
-    until(lambda: breaker.state == "forced_open")
+    wait_for(lambda: breaker.state == "forced_open")
     first.kill()
-    until(lambda: breaker.state == "half_open")
+    wait_for(lambda: breaker.state == "half_open")
     assert breaker.call(int, "7") == 7
     assert breaker.state == "closed"
     metrics = tripcoil("metrics", tmp_path / "store").stdout
     assert float(metrics.split('tripcoil_sync_age_seconds{breaker="api"} ')[1].split()[0]) > 1.5
-    until(lambda: breaker.stats().sync_age > 2)
+    wait_for(lambda: breaker.stats().sync_age > 2)
     second = agent(tmp_path / "store")
-    until(lambda: breaker.state == "forced_open" and breaker.stats().sync_age < 1)
+    wait_for(lambda: breaker.state == "forced_open" and breaker.stats().sync_age < 1)
     second.terminate()
     assert second.stderr.read().count("had not been synced") == 1
 
 
-def test_two_agents_on_one_store_count_once(agent, fleet, until, tmp_path):
+def test_two_agents_on_one_store_count_once(agent, fleet, tmp_path):
     breaker = Breaker("api", store=tmp_path / "store", window=300)
     agents = [agent(tmp_path / "store", "--interval", "0.02") for _ in range(2)]
     assert all("serving" in each.stderr.readline() for each in agents)
-    until(lambda: hosts_of(fleet))
+    wait_for(lambda: hosts_of(fleet))
     for calls, stopped in enumerate(agents, 1):
         stopped.send_signal(signal.SIGSTOP)
         fleet.reset("api")
         fleet.force_open("api")
-        until(lambda: breaker.state == "forced_open")
+        wait_for(lambda: breaker.state == "forced_open")
         stopped.send_signal(signal.SIGCONT)
         fleet.reset("api")
-        until(lambda: breaker.stats().reason == "reset")
+        wait_for(lambda: breaker.stats().reason == "reset")
         for _ in range(calls * 100):
             breaker.call(int)
-        until(lambda calls=calls: fleet.status("api")["calls_in_window"] >= calls * 100)
+        wait_for(lambda calls=calls: fleet.status("api")["calls_in_window"] >= calls * 100)
         assert (fleet.status("api")["calls_in_window"], hosts_of(fleet)) == (calls * 100, 1)
 
 
-def test_the_example_waits_for_an_operator(spawn, server, fleet, until):
+def test_the_example_waits_for_an_operator(spawn, server, fleet):
     process = spawn([sys.executable, ROOT / "examples" / "fleet_sync.py"], **{VARIABLE: server.url})
-    until(lambda: fleet.names() == ["payments"])
+    wait_for(lambda: fleet.names() == ["payments"])
     fleet.force_open("payments")
     assert (process.wait(20), process.stdout.read()) == (0, "payments is forced_open\n")
 
 
-def test_it_follows_a_store_that_is_replaced(agent, fleet, until, tmp_path):
+def test_it_follows_a_store_that_is_replaced(agent, fleet, tmp_path):
     Breaker("api", store=tmp_path / "store")
     agent(tmp_path / "store")
-    until(lambda: hosts_of(fleet))
+    wait_for(lambda: hosts_of(fleet))
     fleet.force_open("api")
     (tmp_path / "store").unlink()
     breaker = Breaker("api", store=tmp_path / "store")
-    until(lambda: breaker.state == "forced_open")
+    wait_for(lambda: breaker.state == "forced_open")
 
 
-def test_the_commands_act_on_the_fleet(agent, server, until, tmp_path):
+def test_the_commands_act_on_the_fleet(agent, server, tmp_path):
     breaker = Breaker("GitHub API", store=tmp_path / "store")
     agent(tmp_path / "store", "--namespace", "eu west")
     where = ["--redis", server.url, "--namespace", "eu west"]
-    until(lambda: "GitHub API" in tripcoil("status", *where).stdout)
+    wait_for(lambda: "GitHub API" in tripcoil("status", *where).stdout)
     states = {"trip": "open", "force-open": "forced_open", "disable": "disabled", "reset": "closed"}
     for command, state in states.items():
         done = tripcoil(command, *where, "GitHub API")
         assert (done.returncode, f"-> {state}" in done.stdout) == (0, True), done.stderr
-        until(lambda state=state: breaker.state == state)
+        wait_for(lambda state=state: breaker.state == state)
     [status] = json.loads(tripcoil("status", *where, "--json").stdout)
     assert [status[key] for key in ("name", "state", "reason", "hosts")] == [
         "GitHub API",
@@ -227,14 +228,14 @@ def test_the_commands_act_on_the_fleet(agent, server, until, tmp_path):
 
 
 def test_the_url_may_come_from_the_environment_and_its_password_stays_there(
-    new_server, spawn, until, tmp_path
+    new_server, spawn, tmp_path
 ):
     server = new_server(password="hunter/2")
     added = {VARIABLE: f"redis://:hunter%2F2@127.0.0.1:{server.port}"}
     Breaker("api", store=tmp_path / "store")
     process = spawn([*COMMAND, "sync", tmp_path / "store"], **added)
-    shown = until(lambda: tripcoil("status", "--fleet", **added).stdout)
-    server.kill()
+    shown = wait_for(lambda: tripcoil("status", "--fleet", **added).stdout)
+    server.stop()
     log = process.stderr.readline() + process.stderr.readline()
     failed = tripcoil("status", "--fleet", **added)
     assert (failed.returncode, "Traceback" in failed.stderr) == (1, False)

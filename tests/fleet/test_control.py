@@ -6,6 +6,8 @@ from tripcoil import CircuitOpenError
 from tripcoil._fleet.operator import Fleet, FleetError
 from tripcoil.testing import ManualClock
 
+from ..servers import free_port, wait_for
+
 
 @pytest.mark.parametrize(
     ("action", "state"), [("trip", "open"), ("force_open", "forced_open"), ("disable", "disabled")]
@@ -109,9 +111,9 @@ def test_an_unknown_name_is_refused_and_creates_nothing(fleet, server, action):
         "unix://:x/hunter2@/redis.sock",
     ],
 )
-def test_a_bad_url_is_refused_without_being_quoted(url, port):
+def test_a_bad_url_is_refused_without_being_quoted(url):
     with pytest.raises(ValueError, match="must look like") as caught:
-        Fleet(url.format(port=port()), "default")
+        Fleet(url.format(port=free_port()), "default")
     assert "hunter2" not in str(caught.value)
     assert caught.value.__context__ is None
 
@@ -132,11 +134,11 @@ def test_a_frozen_redis_is_an_error_and_not_a_hang(fleet, server):
         fleet.names()
 
 
-def test_a_url_is_followed_to_the_new_primary_after_a_failover(new_server, tmp_path, until):
+def test_a_url_is_followed_to_the_new_primary_after_a_failover(new_server, tmp_path):
     sockets = [tmp_path / name for name in ("old", "new")]
     old, new = (new_server("--unixsocket", str(path)) for path in sockets)
     endpoint = tmp_path / "primary"
-    until(lambda: all(path.exists() for path in sockets))
+    wait_for(lambda: all(path.exists() for path in sockets))
     endpoint.symlink_to(sockets[0])
     fleet = Fleet(f"unix://{endpoint}", "default")
     for server in (old, new):

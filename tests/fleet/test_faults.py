@@ -8,6 +8,8 @@ import pytest
 
 from tripcoil import Breaker
 
+from ..servers import wait_for
+
 STATES = ["closed", "open", "half_open", "forced_open", "disabled"]
 
 
@@ -57,17 +59,17 @@ def in_step(machines):
     )
 
 
-def impose(fleet, machines, until):
-    until(lambda: len(fleet.names()) == len(STATES))
+def impose(fleet, machines):
+    wait_for(lambda: len(fleet.names()) == len(STATES))
     fleet.trip("open", 600)
     fleet.trip("half_open", 0)
     fleet.force_open("forced_open")
     fleet.disable("disabled")
-    until(lambda: in_step(machines))
+    wait_for(lambda: in_step(machines))
 
 
-def decides_alone(breaker, until):
-    until(lambda: breaker.state in ("closed", "half_open"))
+def decides_alone(breaker):
+    wait_for(lambda: breaker.state in ("closed", "half_open"))
     assert breaker.call(int, "7") == 7
     assert breaker.state == "closed"
     for _ in range(3):
@@ -76,22 +78,22 @@ def decides_alone(breaker, until):
     breaker.reset()
 
 
-def recovers(fleet, machines, until):
+def recovers(fleet, machines):
     def probed():
         breaker = machines[0].breakers["half_open"]
         breaker(int, fallback=lambda error: None)()
         return fleet.status("half_open")["reason"] == "recovered"
 
-    until(probed)
-    until(lambda: states(machines, "half_open") == ["closed"] * 2)
+    wait_for(probed)
+    wait_for(lambda: states(machines, "half_open") == ["closed"] * 2)
 
 
 @pytest.mark.parametrize("fault", ["killed", "frozen", "agents killed"])
-def test_hosts_decide_alone_in_an_outage_and_then_rejoin(machines, server, fleet, until, fault):
-    impose(fleet, machines, until)
+def test_hosts_decide_alone_in_an_outage_and_then_rejoin(machines, server, fleet, fault):
+    impose(fleet, machines)
     if fault == "killed":
         server.admin.save()
-        server.kill()
+        server.stop()
     elif fault == "frozen":
         server.freeze()
     else:
@@ -99,10 +101,10 @@ def test_hosts_decide_alone_in_an_outage_and_then_rejoin(machines, server, fleet
             machine.kill()
 
     for machine in machines:
-        until(lambda machine=machine: machine.age() > 2.1)
-        until(lambda machine=machine: machine.warnings() or fault == "agents killed")
+        wait_for(lambda machine=machine: machine.age() > 2.1)
+        wait_for(lambda machine=machine: machine.warnings() or fault == "agents killed")
         for breaker in machine.breakers.values():
-            decides_alone(breaker, until)
+            decides_alone(breaker)
 
     if fault == "killed":
         server.start()
@@ -111,25 +113,25 @@ def test_hosts_decide_alone_in_an_outage_and_then_rejoin(machines, server, fleet
     else:
         for machine in machines:
             machine.start()
-    until(lambda: in_step(machines) and all(machine.age() < 1 for machine in machines))
-    recovers(fleet, machines, until)
+    wait_for(lambda: in_step(machines) and all(machine.age() < 1 for machine in machines))
+    recovers(fleet, machines)
     assert [machine.warnings() for machine in machines] == [1, 1]
 
 
 @pytest.mark.parametrize("fault", ["flush", "garble", "restart"])
-def test_lost_keys_end_trips_but_not_orders(machines, server, fleet, until, fault):
-    impose(fleet, machines, until)
+def test_lost_keys_end_trips_but_not_orders(machines, server, fleet, fault):
+    impose(fleet, machines)
     getattr(server, fault)()
 
     since = time.monotonic()
     for machine in machines:
-        until(machine.warnings)
-        until(lambda machine=machine: machine.age() < time.monotonic() - since - 0.2)
+        wait_for(machine.warnings)
+        wait_for(lambda machine=machine: machine.age() < time.monotonic() - since - 0.2)
         for name in "closed", "open", "half_open":
-            decides_alone(machine.breakers[name], until)
+            decides_alone(machine.breakers[name])
     for name in "forced_open", "disabled":
         assert [fleet.status(name)["state"], *states(machines, name)] == [name] * 3
 
-    impose(fleet, machines, until)
-    recovers(fleet, machines, until)
+    impose(fleet, machines)
+    recovers(fleet, machines)
     assert [machine.warnings() for machine in machines] == [1, 1]

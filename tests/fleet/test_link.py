@@ -9,6 +9,8 @@ from redis.sentinel import Sentinel
 from tripcoil._fleet import clients
 from tripcoil._fleet.connection import FleetError, Link, Script
 
+from ..servers import wait_for
+
 FOR_EVER = {"socket_timeout": None, "socket_connect_timeout": None}
 
 
@@ -48,23 +50,23 @@ def attempt(link):
         return None
 
 
-def test_no_thread_waits_for_ever_and_syncing_resumes(setup, monkeypatch, until):
+def test_no_thread_waits_for_ever_and_syncing_resumes(setup, monkeypatch):
     client, servers = setup
     for option in FOR_EVER:
         monkeypatch.setitem(clients._TIMEOUTS, option, 0.2)
     before = set(threading.enumerate())
     link, closed = Link(client), Link(client)
-    until(lambda: attempt(link) == attempt(closed) == 7)
+    wait_for(lambda: attempt(link) == attempt(closed) == 7)
     for server in servers:
         server.freeze()
     assert [attempt(each) for each in (link, closed, link, closed)] == [None] * 4
     assert len(set(threading.enumerate()) - before) == 2
     closed.close()
-    until(lambda: len(set(threading.enumerate()) - before) == 1)
+    wait_for(lambda: len(set(threading.enumerate()) - before) == 1)
 
     for server in servers:
         server.thaw()
-    until(lambda: attempt(link) == 7)
+    wait_for(lambda: attempt(link) == 7)
     link.close()
     assert client.set("key", 1)
     assert client.get_connection_kwargs()["socket_timeout"] is None

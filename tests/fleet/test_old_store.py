@@ -7,6 +7,8 @@ from pathlib import Path
 
 from tripcoil import Breaker
 
+from ..servers import wait_for
+
 RELEASE = Path(sys.prefix) / "release-0.2.0"  # from `make build-release`
 WORKER = """
 import tripcoil
@@ -16,7 +18,7 @@ open(0).read()
 """
 
 
-def test_it_waits_for_the_new_workers_file(server, fleet, until, tmp_path):
+def test_it_waits_for_the_new_workers_file(server, fleet, tmp_path):
     pipes = {"cwd": tmp_path, "text": True, "stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     released = os.environ | {"PYTHONPATH": str(RELEASE)}
     command = [sys.executable, "-m", "tripcoil", "sync", "store", "--redis", server.url]
@@ -26,9 +28,9 @@ def test_it_waits_for_the_new_workers_file(server, fleet, until, tmp_path):
             try:
                 assert "waiting to serve" in agent.stdout.readline()
                 new = Breaker("api", store=tmp_path / "store")
-                until(fleet.names)
+                wait_for(fleet.names)
                 fleet.force_open("api")
-                until(lambda: new.state == "forced_open")
+                wait_for(lambda: new.state == "forced_open")
             finally:
                 agent.terminate()
     assert agent.returncode == 0

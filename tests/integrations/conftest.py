@@ -1,13 +1,13 @@
 import asyncio
 import inspect
 import os
-import socket
 
 import pytest
 
 import tripcoil._clients.stream
 from tripcoil._clients import keep_alive, sharing
 
+from ..servers import refusing_port
 from .clients import ALL
 from .databases import PostgreSQL
 from .scripted import Scripted
@@ -81,10 +81,8 @@ def scripted():
 
 @pytest.fixture
 def refused():
-    """The URL of a port that is ours, and on which nothing listens."""
-    with socket.socket() as reserved:
-        reserved.bind(("127.0.0.1", 0))
-        yield f"http://127.0.0.1:{reserved.getsockname()[1]}"
+    with refusing_port() as port:
+        yield f"http://127.0.0.1:{port}"
 
 
 @pytest.fixture(params=ALL)
@@ -116,9 +114,8 @@ def clock():
 
 @pytest.fixture(scope="session")
 def postgresql():
-    server = PostgreSQL()
-    yield server
-    server.close()
+    with PostgreSQL() as server:
+        yield server
 
 
 @pytest.fixture

@@ -1,30 +1,15 @@
-"""Database and Redis servers of the tests' own, on loopback, to stop, pause and restart."""
+"""Database servers of the tests' own, on loopback, to stop, pause and restart."""
 
 import contextlib
 import os
 import shutil
 import signal
-import socket
 import subprocess
-import tempfile
-import time
 from pathlib import Path
 
+from ..servers import Server, free_port, wait_for
+
 PASSWORD = "hunter2"
-
-
-def wait_for(condition, seconds=60):
-    deadline = time.monotonic() + seconds
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "the condition never came true"
-        time.sleep(0.01)
-    return result
-
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
 
 
 def counts(breaker):
@@ -32,62 +17,8 @@ def counts(breaker):
     return stats.successes, stats.failures
 
 
-class Process:
-    account = None  # whom to run as
-    stop_signal = signal.SIGKILL
-
-    def start(self):
-        self.process = self.run(subprocess.Popen, self.command)
-        wait_for(lambda: self.process.poll() is not None or self.is_ready())
-        assert self.process.poll() is None, f"{self.command[0]} did not start"
-
-    def is_ready(self):
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", self.port)) == 0
-
-    def run(self, how, command, **options):
-        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-        return how(command, user=self.account, cwd=self.folder, **quiet, **options)
-
-    def stop(self):
-        self.process.send_signal(self.stop_signal)
-        self.process.wait()
-
-    def close(self):
-        self.stop()
-        shutil.rmtree(self.folder)
-
-    @contextlib.contextmanager
-    def stopped(self):
-        self.stop()
-        try:
-            yield
-        finally:
-            self.start()
-
-    @contextlib.contextmanager
-    def paused(self):
-        pid = self.process.pid
-        os.kill(pid, signal.SIGSTOP)
-        os.waitid(os.P_PID, pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)  # for its last thread
-        children = [int(c) for c in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
-        try:
-            for child in children:
-                os.kill(child, signal.SIGSTOP)
-            yield
-        finally:
-            for each in (*children, pid):
-                os.kill(each, signal.SIGCONT)
-
-
-class SqlServer(Process):
+class SqlServer(Server):
     account = "nobody" if os.geteuid() == 0 else None  # they refuse to run as root
-
-    def __init__(self):
-        self.port = free_port()
-        self.folder = Path(tempfile.mkdtemp())  # pytest's folders are closed to other users
-        if self.account:
-            shutil.chown(self.folder, self.account)
 
     def write(self, name, text):
         (self.folder / name).write_text(text)
@@ -99,8 +30,6 @@ class SqlServer(Process):
 
 
 class PostgreSQL(SqlServer):
-    stop_signal = signal.SIGINT
-
     def __init__(self, language=None):
         super().__init__()
         self.programs = max(Path("/usr/lib/postgresql").glob("*/bin/initdb")).parent
@@ -116,6 +45,10 @@ class PostgreSQL(SqlServer):
     def is_ready(self):
         with contextlib.suppress(OSError):
             return "ready" in (self.folder / "data/postmaster.pid").read_text()
+
+    def stop(self):
+        self.process.send_signal(signal.SIGINT)
+        self.process.wait()
 
     def tell(self, sql):
         """Run a statement from outside the client that is being tested."""
@@ -162,41 +95,3 @@ class MariaDB(SqlServer):
 
     def url(self, driver, password=PASSWORD, database="shop", user="shop"):
         return f"mysql+{driver}://{user}:{password}@127.0.0.1:{self.port}/{database}"
-
-
-class Redis(Process):
-    def __init__(self, *options, settings=os.devnull):
-        self.folder = Path(tempfile.mkdtemp())
-        self.port = free_port()
-        self.address = f"127.0.0.1:{self.port}"
-        self.command = ["redis-server", settings, "--bind", "127.0.0.1", "--port", str(self.port)]
-        self.command += ["--save", "", *options]
-        self.start()
-
-    def tell(self, command):
-        """The server's reply, whichever version of redis-py is being tested."""
-        asking = ["redis-cli", "-h", "127.0.0.1", "-p", str(self.port), *command.split()]
-        return subprocess.run(asking, capture_output=True, text=True, check=True).stdout.strip()
-
-
-def redis_cluster(*slots):
-    """A node for each range of slots, such as "0 99"; for None, a replica of the first."""
-    options = ["--cluster-enabled", "yes", "--repl-diskless-sync-delay", "0"]
-    options += ["--cluster-require-full-coverage", "no"]
-    buses = [free_port() for _ in slots]
-    nodes = [Redis(*options, "--cluster-port", str(bus)) for bus in buses]
-    for number, (node, owned) in enumerate(zip(nodes, slots, strict=True)):
-        node.tell(f"CLUSTER SET-CONFIG-EPOCH {number + 1}")
-        if owned:
-            node.tell(f"CLUSTER ADDSLOTSRANGE {owned}")
-    for number, node in enumerate(nodes):
-        for other, bus in zip(nodes[:number], buses, strict=False):
-            node.tell(f"CLUSTER MEET 127.0.0.1 {other.port} {bus}")
-    first = nodes[0].tell("CLUSTER MYID")
-    for node, owned in zip(nodes, slots, strict=True):
-        if not owned:
-            wait_for(lambda n=node: n.tell(f"CLUSTER REPLICATE {first}") == "OK")
-    for node in nodes:
-        for sign in ("cluster_state:ok", "cluster_slots_ok:16384"):
-            wait_for(lambda n=node, s=sign: s in n.tell("CLUSTER INFO"))
-    return nodes

@@ -7,7 +7,8 @@ import pytest
 
 from tripcoil.asyncpg import CircuitOpenError, guard, is_outage
 
-from .databases import PASSWORD, counts, free_port
+from ..servers import free_port
+from .databases import PASSWORD, counts
 
 
 @pytest.fixture

@@ -2,7 +2,6 @@
 
 import json
 import re
-import socket
 import subprocess
 import time
 from collections import defaultdict
@@ -14,6 +13,8 @@ from urllib.request import ProxyHandler, build_opener
 import pytest
 
 from tripcoil import Breaker, RejectedError, _core
+
+from ..servers import Server
 
 DASHBOARD = json.loads((Path(__file__).parents[2] / "examples/grafana.json").read_text())
 QUERIES = {
@@ -69,44 +70,45 @@ def scrapes():
     stalled.ignore()
 
 
+class Prometheus(Server):
+    def __init__(self, series):
+        super().__init__()
+        (self.folder / "series").write_text(series + "# EOF\n")
+        (self.folder / "prometheus.yml").write_text("")
+        backfill = ["promtool", "tsdb", "create-blocks-from", "openmetrics", "series", "data"]
+        self.run(subprocess.run, backfill, check=True)
+        self.command = ["prometheus", "--config.file=prometheus.yml", "--storage.tsdb.path=data"]
+        self.command += [f"--web.listen-address={self.address}"]
+        self.start()
+
+    def is_ready(self):
+        with suppress(OSError):
+            return self.query("vector(1)", 0)
+
+    def query(self, expression, at):
+        url = f"http://{self.address}/api/v1/query?{urlencode({'query': expression, 'time': at})}"
+        with build_opener(ProxyHandler({})).open(url) as answer:
+            return json.load(answer)["data"]
+
+
 @pytest.fixture(scope="module")
-def query(tmp_path_factory):
-    folder, start = tmp_path_factory.mktemp("prometheus"), int(time.time()) - 2 * SECONDS
+def query():
+    start = int(time.time()) - 2 * SECONDS
     series = defaultdict(list)
     for second, text in scrapes():
         for name, labels, value in re.findall(r"^(\w+){(.*)} (\S+)$", text, re.MULTILINE):
             for instance in "a", "b":
                 labelled = f'{name}{{{labels},instance="{instance}"}}'
                 series[labelled].append(f"{labelled} {value} {start + second}\n")
-    (folder / "series").write_text("".join(map("".join, series.values())) + "# EOF\n")
-    (folder / "prometheus.yml").write_text("")
-    backfill = ["promtool", "tsdb", "create-blocks-from", "openmetrics", "series", "data"]
-    subprocess.run(backfill, cwd=folder, check=True, capture_output=True)
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        address = f"127.0.0.1:{free.getsockname()[1]}"
+    with Prometheus("".join(map("".join, series.values()))) as server:
 
-    def ask(expression, breakers=".*"):
-        variables = {"$__rate_interval": "5m", "$breaker": breakers}
-        for name, value in variables.items():
-            expression = expression.replace(name, value)
-        arguments = urlencode({"query": expression, "time": start + SECONDS})
-        with build_opener(ProxyHandler({})).open(f"http://{address}/api/v1/query?{arguments}") as r:
-            results = json.load(r)["data"]["result"]
-        return {each["metric"].get("breaker"): float(each["value"][1]) for each in results}
+        def ask(expression, breakers=".*"):
+            for name, value in {"$__rate_interval": "5m", "$breaker": breakers}.items():
+                expression = expression.replace(name, value)
+            results = server.query(expression, start + SECONDS)["result"]
+            return {each["metric"].get("breaker"): float(each["value"][1]) for each in results}
 
-    options = ["--config.file=prometheus.yml", "--storage.tsdb.path=data"]
-    command = ["prometheus", *options, f"--web.listen-address={address}"]
-    with subprocess.Popen(command, cwd=folder, stderr=subprocess.DEVNULL) as server:
-        try:
-            deadline = time.monotonic() + 120
-            while server.poll() is None and time.monotonic() < deadline:
-                with suppress(OSError):
-                    ask("vector(1)")
-                    break
-                time.sleep(0.05)
-            yield ask
-        finally:
-            server.kill()
+        yield ask
 
 
 @pytest.mark.parametrize("target", QUERIES, ids=" ".join)

@@ -9,7 +9,8 @@ import pytest
 import requests
 from celery.contrib.testing.worker import start_worker
 
-from .databases import counts, wait_for
+from ..servers import wait_for
+from .databases import counts
 from .scripted import Answer
 
 EXAMPLES = Path(__file__).parents[2] / "examples"

@@ -6,7 +6,8 @@ import textwrap
 
 import pytest
 
-from .databases import PASSWORD, Redis, free_port, redis_cluster
+from ..servers import Redis, free_port, redis_cluster
+from .databases import PASSWORD
 
 PRELUDE = """
 import asyncio, contextlib, importlib, sys
@@ -109,9 +110,8 @@ print(await attempt(), counts())
 
 @pytest.fixture(scope="module")
 def cache():
-    server = Redis()
-    yield server
-    server.close()
+    with Redis() as server:
+        yield server
 
 
 @pytest.fixture

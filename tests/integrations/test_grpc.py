@@ -14,7 +14,8 @@ from grpc import StatusCode
 import tripcoil
 from tripcoil.grpc import BreakerInterceptor, aio_interceptors, guard, is_outage
 
-from .databases import counts, wait_for
+from ..servers import wait_for
+from .databases import counts
 
 KINDS = ["unary_unary", "unary_stream", "stream_unary", "stream_stream"]
 OUTAGES = {"UNAVAILABLE", "DEADLINE_EXCEEDED", "INTERNAL"}

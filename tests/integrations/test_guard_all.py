@@ -24,8 +24,8 @@ import tripcoil.grpc
 import tripcoil.httpx2
 import tripcoil.urllib3
 
+from ..servers import Redis, wait_for
 from .any_client import CLIENTS, QUESTION, counted
-from .databases import Redis, wait_for
 from .scripted import Answer
 from .test_grpc import KINDS, Service
 

@@ -3,7 +3,6 @@
 import contextlib
 import re
 import runpy
-import socket
 import sqlite3
 import subprocess
 import sys
@@ -15,6 +14,7 @@ import requests
 import tripcoil
 from tripcoil.testing import ManualClock
 
+from ..servers import gunicorn
 from .scripted import Answer
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -24,26 +24,14 @@ ENDLESS = (
 )
 
 
-@contextlib.contextmanager
-def under_gunicorn(module, worker):
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        command = [sys.executable, "-B", "-m", "gunicorn", "--no-control-socket", "-k", worker]
-        command += ["--bind", f"fd://{listener.fileno()}", f"{module}:app"]
-        with subprocess.Popen(command, cwd=EXAMPLES, pass_fds=[listener.fileno()]) as process:
-            try:
-                url = f"http://127.0.0.1:{listener.getsockname()[1]}"
-                yield lambda: requests.get(url, timeout=60)
-            finally:
-                process.terminate()
-
-
 @pytest.mark.parametrize(
     ("module", "worker"), [("fastapi_503", "asgi"), ("flask_503", "sync"), ("django_503", "sync")]
 )
 def test_a_rejection_becomes_a_503_with_retry_after(server, monkeypatch, module, worker):
     monkeypatch.setenv("UPSTREAM_URL", f"{server.url}/status/500")
-    with under_gunicorn(module, worker) as get:
-        answers = [get() for _ in range(FAILURE_RUN + 6)]
+    with gunicorn("-k", worker, f"{module}:app", cwd=EXAMPLES) as (_, port):
+        url = f"http://127.0.0.1:{port}"
+        answers = [requests.get(url, timeout=60) for _ in range(FAILURE_RUN + 6)]
     failed = [answer for answer in answers if answer.status_code == 502]
     rejected = [answer for answer in answers if answer.status_code == 503]
     assert (len(failed), len(rejected)) == (len(server.requests), len(answers) - len(failed))

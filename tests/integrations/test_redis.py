@@ -17,14 +17,14 @@ import tripcoil
 from tripcoil._clients.redis_commands import seconds_blocked
 from tripcoil.redis import CircuitOpenError, guard, is_outage
 
-from .databases import PASSWORD, Redis, counts, free_port, wait_for
+from ..servers import Redis, free_port, wait_for
+from .databases import PASSWORD, counts
 
 
 @pytest.fixture(scope="module")
 def server():
-    started = Redis()
-    yield started
-    started.close()
+    with Redis() as started:
+        yield started
 
 
 @pytest.fixture(params=[redis, redis.asyncio], ids=["blocking", "asyncio"])
@@ -345,9 +345,8 @@ def test_a_socket_names_its_breaker(tmp_path):
 def sentinel(server, tmp_path):
     settings = tmp_path / "sentinel.conf"
     settings.write_text(f"sentinel monitor carts 127.0.0.1 {server.port} 1\n")
-    started = Redis("--sentinel", settings=settings)
-    yield started
-    started.close()
+    with Redis("--sentinel", config=settings) as started:
+        yield started
 
 
 def test_a_sentinel_services_primary_and_replicas_are_apart(library, sentinel, run):

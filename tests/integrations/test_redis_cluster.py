@@ -9,7 +9,8 @@ from redis.backoff import ConstantBackoff, NoBackoff
 
 from tripcoil.redis import CircuitOpenError, guard, is_outage
 
-from .databases import counts, redis_cluster, wait_for
+from ..servers import redis_cluster, wait_for
+from .databases import counts
 
 FIRST, SECOND = "b", "a"  # a key on each primary
 

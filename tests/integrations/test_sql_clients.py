@@ -11,8 +11,9 @@ import pytest
 import tripcoil
 from tripcoil._clients.sql_sessions import MOMENT
 
+from ..servers import wait_for
 from . import sql_clients
-from .databases import PASSWORD, PgBouncer, counts, wait_for
+from .databases import PASSWORD, PgBouncer, counts
 
 django_settings = sql_clients.django_settings
 

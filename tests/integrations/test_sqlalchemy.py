@@ -17,7 +17,8 @@ import tripcoil
 from tripcoil._clients import sql_sessions
 from tripcoil.sqlalchemy import BulkheadFullError, CircuitOpenError, guard, is_outage
 
-from .databases import PASSWORD, MariaDB, PgBouncer, PostgreSQL, counts, free_port, wait_for
+from ..servers import free_port, wait_for
+from .databases import PASSWORD, MariaDB, PgBouncer, PostgreSQL, counts
 
 DRIVERS = ["psycopg", "psycopg2", "asyncpg", "psycopg_async"]
 UNREACHABLE = (exc.DBAPIError, OSError)

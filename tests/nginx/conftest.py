@@ -3,14 +3,14 @@ import json
 import re
 import socket
 import socketserver
-import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
 
 import pytest
 
-from .harness import Nginx, configuration, free_port, wait_for
+from ..servers import Redis, Server, wait_for
+from .harness import Nginx, configuration
 from .recipes import CACHE_PATH, FOLLOW, upstream
 
 TROUBLE = re.compile(
@@ -129,34 +129,23 @@ def backend(backends):
     return backends[0]
 
 
-@contextlib.contextmanager
-def serving(command, folder):
-    """Give the process of a server whose command ends in its port, and that port."""
-    port = free_port()
-    with subprocess.Popen([*command, str(port)], cwd=folder, stdout=subprocess.DEVNULL) as server:
-
-        def listening():
-            with socket.socket() as probe:
-                return probe.connect_ex(("127.0.0.1", port)) == 0
-
-        try:
-            wait_for(listening)
-            yield server, port
-        finally:
-            server.kill()
+class Memcached(Server):
+    def __init__(self):
+        super().__init__()
+        self.command = ["memcached", "-u", "nobody", "-l", "127.0.0.1", "-p", str(self.port)]
+        self.start()
 
 
 @pytest.fixture
-def redis(tmp_path):
-    command = ["redis-server", "--bind", "127.0.0.1", "--save", "", "--port"]
-    with serving(command, tmp_path) as running:
-        yield running
+def redis():
+    with Redis() as server:
+        yield server
 
 
 @pytest.fixture
-def memcached(tmp_path):
-    with serving(["memcached", "-u", "nobody", "-l", "127.0.0.1", "-p"], tmp_path) as running:
-        yield running
+def memcached():
+    with Memcached() as server:
+        yield server
 
 
 @pytest.fixture

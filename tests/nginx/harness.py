@@ -16,12 +16,11 @@ import signal
 import socket
 import subprocess
 import tempfile
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple, Self, TypeVar
+from typing import NamedTuple, Self
 
-T = TypeVar("T")
+from ..servers import free_port, listening, wait_for
 
 ROOT = Path(__file__).resolve().parents[2]
 ROCKS = ROOT / os.environ.get("TRIPCOIL_ROCKS", "build/rocks")
@@ -59,22 +58,6 @@ def has(part: str) -> bool:
     """Whether nginx was built with a module, or the server's folder has a Lua file."""
     built = subprocess.run([PROGRAM, "-V"], capture_output=True, text=True, check=True).stderr
     return part in built or bool(SERVER and (SERVER / "lualib" / part).exists())
-
-
-def free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return int(probe.getsockname()[1])
-
-
-def wait_for(condition: Callable[[], T], seconds: float = 20) -> T:
-    """Return the condition's first true value."""
-    deadline = time.monotonic() + seconds
-    while not (value := condition()):
-        if time.monotonic() > deadline:
-            raise TimeoutError(f"still false after {seconds} s: {condition}")
-        time.sleep(0.01)
-    return value
 
 
 class Response(NamedTuple):
@@ -164,10 +147,7 @@ class Nginx:
     def _listening(self) -> bool:
         if self.process.poll() is not None:
             raise RuntimeError("nginx did not start:\n" + self.log())
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", self.port)) == 0 and bool(
-                self.under or self.workers()
-            )
+        return listening(self.port) and bool(self.under or self.workers())
 
     def stop(self) -> None:
         if hasattr(self, "process") and self.process.poll() is None:

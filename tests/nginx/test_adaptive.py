@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from .harness import wait_for
+from ..servers import wait_for
 
 
 @pytest.fixture

@@ -10,8 +10,9 @@ from urllib.parse import quote
 
 import pytest
 
+from ..servers import wait_for
 from .conftest import Backend
-from .harness import ROOT, configuration, wait_for
+from .harness import ROOT, configuration
 from .recipes import FOLLOW, upstream
 
 SERVER = f"""{FOLLOW}

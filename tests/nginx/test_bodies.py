@@ -2,7 +2,7 @@
 
 import pytest
 
-from .harness import wait_for
+from ..servers import wait_for
 from .recipes import FOLLOW, RECORD, admit, upstream
 
 LISTEN = """b:on("failure", function(event) ngx.log(ngx.WARN, "failed by ", event.error) end)"""

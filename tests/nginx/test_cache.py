@@ -2,7 +2,7 @@
 
 import pytest
 
-from .harness import wait_for
+from ..servers import wait_for
 from .recipes import CACHE
 
 OPEN = "b:trip(600)%20or%20b"

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from .harness import free_port, wait_for
+from ..servers import free_port, wait_for
 
 FETCH = """
     function fetch(port, query)

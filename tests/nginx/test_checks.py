@@ -7,7 +7,8 @@ import tempfile
 
 import pytest
 
-from .harness import configuration, free_port, wait_for
+from ..servers import free_port, wait_for
+from .harness import configuration
 from .recipes import FOLLOW, upstream
 
 # Each worker asks for a path of its own, so a host knows who checks it.

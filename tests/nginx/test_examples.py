@@ -37,10 +37,9 @@ def test_the_gateway_hides_a_failing_search_host(example, backends):
 
 @pytest.mark.parametrize("outage", [signal.SIGKILL, signal.SIGSTOP], ids=["dead", "frozen"])
 def test_the_cache_is_skipped_while_redis_is_out(run_conf, redis, outage):
-    server, port = redis
-    for words in (["set", "user", "ada"], ["lpush", "list", "item"]):
-        subprocess.run(["redis-cli", "-p", str(port), *words], check=True)
-    init = f"get = require('cache')('127.0.0.1', {port}, STORE)"
+    redis.tell("SET user ada")
+    redis.tell("LPUSH list item")
+    init = f"get = require('cache')('127.0.0.1', {redis.port}, STORE)"
     location = """location / { content_by_lua_block {
         local value, err = get(ngx.var.arg_key)
         ngx.print(value or err or "miss")
@@ -51,7 +50,7 @@ def test_the_cache_is_skipped_while_redis_is_out(run_conf, redis, outage):
         assert gateway.get("/?key=list").text.startswith("WRONGTYPE")
     assert [gateway.get(f"/?key={key}").text for key in ("nobody", "user")] == ["miss", "ada"]
 
-    server.send_signal(outage)
+    redis.process.send_signal(outage)
     assert "circuit open" in (gateway.get("/?key=user").text for _ in range(30))
 
 

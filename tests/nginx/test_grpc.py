@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import grpc
 import pytest
 
-from .harness import free_port
+from ..servers import free_port
 from .recipes import FOLLOW, RECORD, admit, upstream
 
 OUTAGES = ["UNAVAILABLE", "DEADLINE_EXCEEDED", "INTERNAL"]

@@ -2,12 +2,11 @@
 
 import base64
 import json
-import signal
-import subprocess
 
 import pytest
 
-from .harness import configuration, free_port, has
+from ..servers import free_port
+from .harness import configuration, has
 from .recipes import CLIENTS
 
 INIT = """
@@ -52,7 +51,7 @@ def run(run_conf):
 
 @pytest.mark.parametrize("library", ["redis", "memcached"])
 def test_each_server_has_a_breaker_that_outlives_its_clients(run, request, library):
-    _, port = request.getfixturevalue(library)
+    port = request.getfixturevalue(library).port
     connect = f"return new('{library}'):connect('127.0.0.1', %d)"
     dead = free_port()
     errors = [run(connect % dead)[1] for _ in range(4)]
@@ -65,16 +64,16 @@ def test_each_server_has_a_breaker_that_outlives_its_clients(run, request, libra
 
 @pytest.mark.parametrize("library", ["redis", "memcached"])
 def test_a_frozen_server_opens_it_though_connections_succeed(run, request, library):
-    server, port = request.getfixturevalue(library)
-    server.send_signal(signal.SIGSTOP)
+    server = request.getfixturevalue(library)
+    server.freeze()
     for _ in range(3):
-        assert run(f"return connected('{library}', {port}):set('a', 1)") == [None, "timeout"]
-    assert run(f"return new('{library}'):connect('127.0.0.1', {port})")[1] == "circuit open"
+        assert run(f"return connected('{library}', {server.port}):set('a', 1)") == [None, "timeout"]
+    assert run(f"return new('{library}'):connect('127.0.0.1', {server.port})")[1] == "circuit open"
 
 
 def test_a_healthy_rediss_error_replies_are_successes(run, redis):
     assert run(f"""
-        local client, breaker = connected("redis", {redis[1]})
+        local client, breaker = connected("redis", {redis.port})
         client:lpush("list", 1)
         for _ = 1, 5 do client:get("list") client:nonsense() end
         local value, err = client:get("list")
@@ -85,18 +84,17 @@ def test_a_healthy_rediss_error_replies_are_successes(run, redis):
 @pytest.mark.parametrize(
     ("settings", "reply", "failures"),
     [
-        (["maxmemory", "1"], "OOM", 0),
-        (["min-replicas-to-write", "1"], "NOREPLICAS", 0),
-        (["replica-serve-stale-data", "no"], "MASTERDOWN", 1),
+        ("maxmemory 1", "OOM", 0),
+        ("min-replicas-to-write 1", "NOREPLICAS", 0),
+        ("replica-serve-stale-data no", "MASTERDOWN", 1),
     ],
 )
 def test_only_a_redis_that_serves_nothing_fails(run, redis, settings, reply, failures):
-    cli = ["redis-cli", "-p", str(redis[1])]
-    subprocess.run([*cli, "config", "set", *settings], check=True)
+    redis.tell(f"CONFIG SET {settings}")
     if failures:
-        subprocess.run([*cli, "replicaof", "127.0.0.1", str(free_port())], check=True)
+        redis.tell(f"REPLICAOF 127.0.0.1 {free_port()}")
     assert run(f"""
-        local client, breaker = connected("redis", {redis[1]})
+        local client, breaker = connected("redis", {redis.port})
         local _, err = client:{"get('a')" if failures else "set('a', 1)"}
         client:init_pipeline()
         client:{"get('a')" if failures else "set('a', 1)"}
@@ -115,14 +113,14 @@ def test_only_a_redis_that_serves_nothing_fails(run, redis, settings, reply, fai
 )
 def test_waiting_on_purpose_counts_as_nothing(run, redis, wait):
     assert run(f"""
-        local client, breaker = connected("redis", {redis[1]})
+        local client, breaker = connected("redis", {redis.port})
         return {wait} or "gave up", counts(breaker)
     """) == ["gave up", 0, 0]
 
 
 def test_a_pipeline_is_one_call_and_a_rejection_drops_it(run, redis):
     assert run(f"""
-        local client, breaker = connected("redis", {redis[1]})
+        local client, breaker = connected("redis", {redis.port})
         local function twice()
             client:init_pipeline() client:incr("n") client:incr("n")
             return client:commit_pipeline()
@@ -137,7 +135,7 @@ def test_a_pipeline_is_one_call_and_a_rejection_drops_it(run, redis):
 
 def test_a_transaction_and_a_connections_setup_may_finish(run, redis):
     assert run(f"""
-        local client, breaker = connected("redis", {redis[1]})
+        local client, breaker = connected("redis", {redis.port})
         client:multi() client:incr("n")
         breaker:force_open()
         return client:incr("n"), client:exec(), client:select(1), client:get("n")
@@ -146,7 +144,7 @@ def test_a_transaction_and_a_connections_setup_may_finish(run, redis):
 
 def test_the_callers_own_mistakes_count_as_nothing(run, redis):
     assert run(f"""
-        local client, breaker = connected("redis", {redis[1]})
+        local client, breaker = connected("redis", {redis.port})
         client:commit_pipeline()
         local raised = not pcall(client.hmset, client, "key", 7)
         client:close()
@@ -157,9 +155,9 @@ def test_the_callers_own_mistakes_count_as_nothing(run, redis):
 
 def test_a_kept_connection_that_died_is_no_failure(run, redis):
     assert run(f"""
-        connected("redis", {redis[1]}):set_keepalive()
-        local client, breaker = connected("redis", {redis[1]})
-        os.execute("redis-cli -p {redis[1]} client kill type normal >/dev/null")
+        connected("redis", {redis.port}):set_keepalive()
+        local client, breaker = connected("redis", {redis.port})
+        os.execute("redis-cli -p {redis.port} client kill type normal >/dev/null")
         return client:get_reused_times(), client:get("a") or "lost", counts(breaker)
     """) == [1, "lost", 0, 0]
 
@@ -174,7 +172,7 @@ def test_ignore_excuses_errors_and_may_differ_between_clients(run):
 
 def test_memcacheds_misses_and_refusals_are_successes(run, memcached):
     assert run(f"""
-        local client, breaker = connected("memcached", {memcached[1]})
+        local client, breaker = connected("memcached", {memcached.port})
         client:set("a", "text")
         client:get("none") client:delete("none") client:incr("a", 1) client:get({{ "a", "none" }})
         return select(2, client:add("a", 1)), client:get("a"), counts(breaker)
@@ -184,7 +182,7 @@ def test_memcacheds_misses_and_refusals_are_successes(run, memcached):
 def test_a_rejection_stands_where_memcached_puts_its_errors(run, memcached):
     assert (
         run(f"""
-        local client, breaker = connected("memcached", {memcached[1]})
+        local client, breaker = connected("memcached", {memcached.port})
         breaker:force_open()
         return select(3, client:get("a")), select(4, client:gets("a")),
             select(2, client:get({{ "a" }})), (select(2, client:set("a", 1)))
@@ -264,11 +262,10 @@ def test_a_streamed_response_counts_when_it_ends(run, backend, params, then, exp
 
 
 def test_commands_that_prepare_a_connection_do_not_hide_an_outage(run, redis):
-    cli = ["redis-cli", "-p", str(redis[1])]
-    subprocess.run([*cli, "config", "set", "replica-serve-stale-data", "no"], check=True)
-    subprocess.run([*cli, "replicaof", "127.0.0.1", str(free_port())], check=True)
+    redis.tell("CONFIG SET replica-serve-stale-data no")
+    redis.tell(f"REPLICAOF 127.0.0.1 {free_port()}")
     assert run(f"""
-        local client, breaker = connected("redis", {redis[1]})
+        local client, breaker = connected("redis", {redis.port})
         for _ = 1, 3 do
             assert(client:select(1))
             client:get("a")
@@ -282,8 +279,8 @@ def test_a_killed_thread_gives_back_its_place(run, redis):
         collectgarbage("stop")
         local settings = {{ max_concurrent = 2 }}
         for _ = 1, 3 do
-            local client = connected("redis", {redis[1]}, settings)
+            local client = connected("redis", {redis.port}, settings)
             ngx.thread.kill(ngx.thread.spawn(client.get, client, "a"))
         end
-        return (connected("redis", {redis[1]}, settings):set("a", 1))
+        return (connected("redis", {redis.port}, settings):set("a", 1))
     """) == ["OK"]

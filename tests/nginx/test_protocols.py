@@ -14,7 +14,8 @@ from aioquic.h3.connection import H3_ALPN, H3Connection
 from aioquic.quic.configuration import QuicConfiguration
 from aioquic.quic.connection import QuicConnection
 
-from .harness import free_port, has, wait_for
+from ..servers import free_port, wait_for
+from .harness import has
 from .recipes import FOLLOW, upstream
 
 H3_REQUEST_CANCELLED = 0x10C

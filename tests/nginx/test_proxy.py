@@ -4,7 +4,8 @@ import time
 
 import pytest
 
-from .harness import configuration, free_port
+from ..servers import free_port
+from .harness import configuration
 from .recipes import FOLLOW, RECORD, admit, upstream
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from .harness import wait_for
+from ..servers import wait_for
 from .recipes import FOLLOW, upstream
 
 POOL = 'pool = resty.pool("pool", {{ "{}" }}, {{ policy = "least_busy", failure_threshold = 999 }})'

@@ -4,16 +4,13 @@ import contextlib
 import http.client
 import itertools
 import json
-import os
-import socket
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
 import pytest
 
-from .harness import ROOT, free_port, wait_for
+from ..servers import free_port, gunicorn, wait_for
+from .harness import ROOT
 from .recipes import CACHE, CACHE_PATH, FOLLOW, upstream
 from .test_access import DENIED, PASSWORD, SIGNED_IN
 
@@ -37,17 +34,8 @@ def serving(address):
 def service():
     """The service's address, and the one at which it expects its backend."""
     backend = f"127.0.0.1:{free_port()}"
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        command = [sys.executable, "-m", "gunicorn", "--worker-class=asgi", "--no-control-socket"]
-        command += [f"--bind=fd://{listener.fileno()}", "tests.nginx.service:app"]
-        environment = {**os.environ, "BACKEND": backend}
-        with subprocess.Popen(
-            command, cwd=ROOT, env=environment, pass_fds=[listener.fileno()]
-        ) as process:
-            try:
-                yield f"127.0.0.1:{listener.getsockname()[1]}", backend
-            finally:
-                process.terminate()
+    with gunicorn("-k", "asgi", "tests.nginx.service:app", cwd=ROOT, BACKEND=backend) as (_, port):
+        yield f"127.0.0.1:{port}", backend
 
 
 def breakers(address):

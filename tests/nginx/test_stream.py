@@ -4,7 +4,8 @@ import socket
 
 import pytest
 
-from .harness import configuration, free_port, has
+from ..servers import free_port
+from .harness import configuration, has
 from .recipes import CLIENTS
 
 pytestmark = pytest.mark.skipif(not has("stream_lua"), reason="no stream")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from .harness import free_port
+from ..servers import free_port
 from .recipes import FOLLOW, RECORD, admit, upstream
 from .test_proxy import proxy
 

@@ -6,7 +6,7 @@ import threading
 
 import pytest
 
-from .harness import free_port
+from ..servers import free_port
 from .recipes import FOLLOW, RECORD, admit, upstream
 
 OPEN = "b:trip(600)"

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from tripcoil import Store
 
-from .harness import ROCKS, configuration, wait_for
+from ..servers import wait_for
+from .harness import ROCKS, configuration
 from .test_proxy import RECORD, proxy
 
 SERVED_BY = "header_filter_by_lua_block { ngx.header.worker = ngx.worker.pid() }"

@@ -3,7 +3,6 @@
 import ast
 import subprocess
 import sys
-import time
 
 import pytest
 
@@ -56,14 +55,3 @@ def worker(store):
     yield start
     for each in workers:
         each.kill()
-
-
-@pytest.fixture
-def wait_until():
-    def wait_until(condition):
-        deadline = time.monotonic() + 120
-        while not condition():
-            assert time.monotonic() < deadline
-            time.sleep(0.005)
-
-    return wait_until

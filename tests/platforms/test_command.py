@@ -13,6 +13,8 @@ import pytest
 from tripcoil import Breaker
 from tripcoil._cli import main
 
+from ..servers import wait_for
+
 COMMAND = [sys.executable, "-m", "tripcoil"]
 
 
@@ -50,16 +52,16 @@ def test_a_unix_socket_is_refused_on_windows(capsys):
 
 
 @pytest.mark.skipif("TEST_REDIS_URL" not in os.environ, reason="needs with_redis.py")
-def test_the_agent_brings_a_fleets_trip_and_stops_on_ctrl_c(store, wait_until):
+def test_the_agent_brings_a_fleets_trip_and_stops_on_ctrl_c(store):
     pytest.importorskip("ssl", reason="redis-py needs it")
     fleet = ["--redis", os.environ["TEST_REDIS_URL"], "--namespace", uuid.uuid4().hex]
     breaker = Breaker("api", store=store, cooldown=600)
 
     def trip_and_interrupt():
         try:
-            wait_until(lambda: breaker.stats().sync_age is not None)
-            wait_until(lambda: main(["trip", "api", *fleet]) == 0)
-            wait_until(lambda: breaker.state == "open")
+            wait_for(lambda: breaker.stats().sync_age is not None)
+            wait_for(lambda: main(["trip", "api", *fleet]) == 0)
+            wait_for(lambda: breaker.state == "open")
         finally:
             signal.raise_signal(signal.SIGINT)
 

@@ -4,6 +4,8 @@ import os
 
 from tripcoil import Breaker, Group, RejectedError, Store
 
+from ..servers import wait_for
+
 
 def admits(breaker):
     try:
@@ -45,7 +47,7 @@ def test_a_cool_down_is_the_same_in_a_process_that_starts_later(store, worker):
     assert 600 > before >= theirs >= breaker.stats().retry_after
 
 
-def test_a_place_is_kept_until_its_process_is_killed(store, worker, wait_until):
+def test_a_place_is_kept_until_its_process_is_killed(store, worker):
     breaker = Breaker("api", store=store, max_concurrent=1)
     holder = hold_a_call(worker(), "max_concurrent=1")
     holder("open(store, 'rb').close()")
@@ -53,29 +55,29 @@ def test_a_place_is_kept_until_its_process_is_killed(store, worker, wait_until):
     assert not admits(breaker)
     assert breaker.stats().in_flight == 1
     holder.kill()
-    wait_until(lambda: admits(breaker))
+    wait_for(lambda: admits(breaker))
     assert breaker.stats().in_flight == 0
 
 
-def test_a_killed_probe_is_replaced_without_waiting_for_its_timeout(store, worker, wait_until):
+def test_a_killed_probe_is_replaced_without_waiting_for_its_timeout(store, worker):
     breaker = Breaker("api", store=store, probe_timeout=3600)
     breaker.trip(0)
     prober = hold_a_call(worker(), "probe_timeout=3600")
     assert not admits(breaker)
     prober.kill()
-    wait_until(lambda: admits(breaker))
+    wait_for(lambda: admits(breaker))
 
 
-def test_a_killed_process_causes_no_stall(store, worker, wait_until):
+def test_a_killed_process_causes_no_stall(store, worker):
     breaker = Breaker("api", store=store, slow_call=0.05, stall_threshold=1)
     holder = hold_a_call(worker(), "slow_call=0.05, stall_threshold=1")
-    wait_until(lambda: breaker.stats().stalled == 1)
+    wait_for(lambda: breaker.stats().stalled == 1)
     holder.kill()
-    wait_until(lambda: breaker.stats().stalled == 0)
+    wait_for(lambda: breaker.stats().stalled == 0)
     assert admits(breaker)
 
 
-def test_a_killed_process_gives_up_its_room_in_a_full_store(store, worker, wait_until):
+def test_a_killed_process_gives_up_its_room_in_a_full_store(store, worker):
     shared = Store(store, capacity=1)
     holder = worker()
     holder("bool(group := Group('hosts', store=store))")
@@ -87,19 +89,19 @@ def test_a_killed_process_gives_up_its_room_in_a_full_store(store, worker, wait_
 
     assert names_after_asking() == ["hosts[a]"]
     holder.kill()
-    wait_until(lambda: names_after_asking() == ["hosts[b]"])
+    wait_for(lambda: names_after_asking() == ["hosts[b]"])
 
 
-def test_kills_in_the_middle_of_calls_leave_it_deciding_correctly(store, worker, wait_until):
+def test_kills_in_the_middle_of_calls_leave_it_deciding_correctly(store, worker):
     breaker = Breaker("api", store=store, max_concurrent=4, failure_threshold=3)
     for _ in range(3):
         before = breaker.stats().successes
         busy = worker()
         busy("bool(breaker := Breaker('api', store=store, max_concurrent=4, failure_threshold=3))")
         busy.begin("any(breaker.call(int) for _ in iter(int, 1))")
-        wait_until(lambda before=before: breaker.stats().successes > before + 100)
+        wait_for(lambda before=before: breaker.stats().successes > before + 100)
         busy.kill()
-    wait_until(lambda: breaker.stats().in_flight == 0)
+    wait_for(lambda: breaker.stats().in_flight == 0)
     for _ in range(3):
         assert breaker.state == "closed"
         breaker.acquire().fail()

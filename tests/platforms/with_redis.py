@@ -1,16 +1,13 @@
 """Runs a command beside a Redis of its own, at $TEST_REDIS_URL. Wine could not start one."""
 
 import os
-import socket
 import subprocess
 import sys
+from pathlib import Path
 
-with socket.create_server(("127.0.0.1", 0)) as free:
-    port = free.getsockname()[1]
-server = ["redis-server", "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
-with subprocess.Popen(server, stdout=subprocess.DEVNULL) as redis:
-    try:
-        url = {"TEST_REDIS_URL": f"redis://127.0.0.1:{port}"}
-        sys.exit(subprocess.call(sys.argv[1:], env=os.environ | url))
-    finally:
-        redis.terminate()
+sys.path.append(str(Path(__file__).resolve().parents[2]))
+
+from tests.servers import Redis
+
+with Redis() as redis:
+    sys.exit(subprocess.call(sys.argv[1:], env=os.environ | {"TEST_REDIS_URL": redis.url}))

@@ -4,10 +4,6 @@ import collections
 import contextlib
 import http.client
 import os
-import signal
-import socket
-import subprocess
-import sys
 import threading
 import time
 from pathlib import Path
@@ -15,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from ..integrations.conftest import postgresql  # noqa: F401
-from ..integrations.databases import Redis, wait_for
+from ..servers import Redis, gunicorn, wait_for
 
 WORKERS = 4
 CALLERS = 12  # more than the service has threads
@@ -23,9 +19,8 @@ CALLERS = 12  # more than the service has threads
 
 @pytest.fixture(scope="module")
 def cache():
-    server = Redis()
-    yield server
-    server.close()
+    with Redis() as server:
+        yield server
 
 
 # A kind of worker, and the service's timeout for the API. gunicorn ends a sync worker after 8 s.
@@ -46,19 +41,15 @@ def get(request, launcher, server, cache, postgresql):  # noqa: F811
         "SHOP_TIMEOUT": str(timeout),
         "SHOP_API": f"{server.url}/hang",
         "SHOP_DATABASE": postgresql.url("").replace("+", ""),
-        "SHOP_REDIS": f"redis://{cache.address}",
+        "SHOP_REDIS": cache.url,
         "HOME": os.getcwd(),
     }
     if request.param.endswith("outright"):
         settings["SHOP_DEAF"] = "1"
     server.resume.set()
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        command = [*launcher, "--store", "store", "--", sys.executable, "-m", "gunicorn"]
-        command += ["--bind", f"fd://{listener.fileno()}", "--pythonpath", Path(__file__).parent]
-        command += f"--workers {WORKERS} --timeout 8 -k {kind} shop:app".split()
-        how = {"env": os.environ | settings, "pass_fds": [listener.fileno()]}
-        service = subprocess.Popen(command, **how)
-        port = listener.getsockname()[1]
+    arguments = f"--workers {WORKERS} --timeout 8 -k {kind} shop:app".split()
+    arguments += ["--pythonpath", Path(__file__).parent]
+    under = [*launcher, "--store", "store", "--"]
 
     def get(path):
         with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port, 60)) as connection:
@@ -67,10 +58,11 @@ def get(request, launcher, server, cache, postgresql):  # noqa: F811
                 return connection.getresponse().status
             return None
 
-    yield get
-    server.resume.set()
-    service.send_signal(signal.SIGTERM)
-    assert service.wait(60) == 0
+    with gunicorn(*arguments, under=under, **settings) as (master, port):
+        yield get
+        server.resume.set()
+        master.terminate()
+        assert master.wait(60) == 0
 
 
 @contextlib.contextmanager

@@ -1,7 +1,6 @@
 import multiprocessing
 import os
 import signal
-import time
 
 import pytest
 
@@ -9,17 +8,6 @@ import pytest
 @pytest.fixture
 def store(tmp_path):
     return str(tmp_path / "store")
-
-
-@pytest.fixture
-def wait_until():
-    def wait_until(condition):
-        deadline = time.monotonic() + 60
-        while not condition():
-            assert time.monotonic() < deadline
-            time.sleep(0.005)
-
-    return wait_until
 
 
 class Child:

@@ -8,6 +8,8 @@ import pytest
 
 from tripcoil import Breaker, RejectedError
 
+from ..servers import wait_for
+
 UNSHARE = ["unshare", "--map-root-user", "--pid", "--kill-child", "--mount-proc"]
 
 WORKER = """
@@ -80,7 +82,7 @@ def call(worker):
     return worker.stdout.readline().strip()
 
 
-def test_workers_with_one_pid_share_a_bulkhead_and_notice_a_death(worker, store, wait_until):
+def test_workers_with_one_pid_share_a_bulkhead_and_notice_a_death(worker, store):
     first, second = worker(), worker()
     assert [call(first), call(second)] == ["admitted"] * 2
     assert [call(first), call(second)] == ["BulkheadFullError"] * 2
@@ -88,16 +90,16 @@ def test_workers_with_one_pid_share_a_bulkhead_and_notice_a_death(worker, store,
     with pytest.raises(RejectedError):
         outside.acquire()
     first.kill()
-    wait_until(lambda: call(second) == "admitted")
+    wait_for(lambda: call(second) == "admitted")
     assert (call(second), outside.stats().in_flight) == ("BulkheadFullError", 2)
 
 
-def test_a_probe_is_held_across_containers_until_its_own_dies(worker, store, wait_until):
+def test_a_probe_is_held_across_containers_until_its_own_dies(worker, store):
     Breaker("payments", store=store).trip(0)
     first, second = worker(), worker()
     assert [call(first), call(second)] == ["admitted", "CircuitOpenError"]
     first.kill()
-    wait_until(lambda: call(second) == "admitted")
+    wait_for(lambda: call(second) == "admitted")
 
 
 @pytest.mark.parametrize("setup", [NO_PROC, OWN_BOOT_ID], ids=["no-id", "own-id"])

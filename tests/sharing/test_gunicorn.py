@@ -11,13 +11,16 @@ import sys
 import threading
 import time
 from collections import Counter
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
 
 from tripcoil import Store
+
+from .. import servers
+from ..servers import wait_for
 
 WORKERS = 4
 FAILED, OPEN, FULL = "ConnectionError", "CircuitOpenError", "BulkheadFullError"
@@ -79,32 +82,24 @@ class Request:
 
 
 class Gunicorn:
-    def __init__(self, listener, dependency, options, store):
-        self.listener, self.dependency, self.options = listener, dependency, options
-        self.store = store
-        self.master = None
+    def __init__(self, stack, dependency, options, store):
+        self.stack, self.dependency, self.options, self.store = stack, dependency, options, store
 
     def start(self, **settings):
-        descriptor = self.listener.fileno()
-        command = [sys.executable, "-m", "gunicorn", "shop", f"--workers={WORKERS}", *self.options]
-        self.master = subprocess.Popen(
-            [*command, f"--bind=fd://{descriptor}", "--no-control-socket", "--timeout=120"],
+        running = servers.gunicorn(
+            *("shop", f"--workers={WORKERS}", "--timeout=120", *self.options),
             cwd=Path(__file__).parent,
-            env=os.environ
-            | {
-                "SETTINGS": json.dumps({"store": self.store, "cooldown": 600} | settings),
-                "DEPENDENCY_PORT": str(self.dependency.server_port),
-            },
-            pass_fds=[descriptor],
-            process_group=0,
+            SETTINGS=json.dumps({"store": self.store, "cooldown": 600} | settings),
+            DEPENDENCY_PORT=str(self.dependency.server_port),
         )
+        self.master, self.port = self.stack.enter_context(running)
 
     def stop(self):
         self.master.terminate()
         self.master.wait(60)
 
     def occupy(self):
-        requests = [Request(self.listener.getsockname()) for _ in range(WORKERS)]
+        requests = [Request(("127.0.0.1", self.port)) for _ in range(WORKERS)]
         assert len({request.pid for request in requests}) == WORKERS
         return requests
 
@@ -153,11 +148,8 @@ def dependency():
 
 @pytest.fixture(params=[[], ["--preload"]], ids=["plain", "preload"])
 def gunicorn(request, dependency, store):
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        server = Gunicorn(listener, dependency, request.param, store)
-        yield server
-        os.killpg(server.master.pid, signal.SIGKILL)
-        server.master.wait()
+    with ExitStack() as stack:
+        yield Gunicorn(stack, dependency, request.param, store)
 
 
 def test_a_dead_dependency_gets_exactly_the_threshold(gunicorn, dependency):
@@ -174,27 +166,27 @@ def test_without_a_store_it_gets_the_threshold_from_each_worker(gunicorn, depend
     assert len(dependency.arrivals) == 5 * WORKERS
 
 
-def test_workers_that_arrive_together_send_one_probe(gunicorn, dependency, wait_until):
+def test_workers_that_arrive_together_send_one_probe(gunicorn, dependency):
     gunicorn.start(failure_threshold=4, cooldown=0.1)
     assert gunicorn.in_turn() == [FAILED] * 4
     for probes, (status, verdict) in enumerate([(500, FAILED), (500, FAILED), (200, "ok")], 1):
         dependency.status = status
-        wait_until(lambda: gunicorn.stats().state == "half_open")
+        wait_for(lambda: gunicorn.stats().state == "half_open")
         held, refusals = gunicorn.at_once(refused=3)
         assert (refusals, gunicorn.release(held)) == ([OPEN] * 3, [verdict])
         assert len(dependency.arrivals) == 4 + probes
     assert gunicorn.in_turn() == ["ok"] * WORKERS
 
 
-def test_under_steady_calls_probes_are_a_cooldown_apart(gunicorn, dependency, wait_until):
+def test_under_steady_calls_probes_are_a_cooldown_apart(gunicorn, dependency):
     gunicorn.start(failure_threshold=5, cooldown=0.25)
-    wait_until(lambda: gunicorn.in_turn() and len(dependency.arrivals) >= 5 + 3)
+    wait_for(lambda: gunicorn.in_turn() and len(dependency.arrivals) >= 5 + 3)
     gaps = [later - earlier for earlier, later in itertools.pairwise(dependency.arrivals[4:])]
     assert min(gaps) >= 0.25
 
 
 @pytest.mark.parametrize("how", ["restart", "reload", "kill"])
-def test_new_workers_keep_the_count_and_the_deadline(gunicorn, dependency, wait_until, how):
+def test_new_workers_keep_the_count_and_the_deadline(gunicorn, dependency, how):
     def replace_workers():
         old = gunicorn.pids()
         if how == "restart":
@@ -205,7 +197,7 @@ def test_new_workers_keep_the_count_and_the_deadline(gunicorn, dependency, wait_
         else:
             for pid in old:
                 os.kill(pid, signal.SIGKILL)
-        wait_until(lambda: not any(os.path.exists(f"/proc/{pid}") for pid in old))
+        wait_for(lambda: not any(os.path.exists(f"/proc/{pid}") for pid in old))
 
     def deadline():
         """Bounds, as the clock moves during the reading."""
@@ -255,17 +247,17 @@ def test_the_bulkhead_counts_every_worker(gunicorn, dependency):
     assert (gunicorn.stats().in_flight, gunicorn.stats().successes) == (0, answers["ok"] + 2)
 
 
-def test_killed_workers_give_their_slots_back(gunicorn, dependency, wait_until):
+def test_killed_workers_give_their_slots_back(gunicorn, dependency):
     gunicorn.start(max_concurrent=2)
     dependency.status = 200
     for _ in range(3):
         held, refusals = gunicorn.at_once(refused=2)
         assert refusals == [FULL] * 2
-        wait_until(lambda: len(dependency.inside) == 2)
+        wait_for(lambda: len(dependency.inside) == 2)
         for request in held:
             os.kill(request.pid, signal.SIGKILL)
         assert gunicorn.release(held) == ["", ""]
-        wait_until(lambda: not dependency.inside and gunicorn.stats().in_flight == 0)
+        wait_for(lambda: not dependency.inside and gunicorn.stats().in_flight == 0)
         # The search for dead processes is spaced out, by 50 ms at most.
         time.sleep(0.05)
     assert gunicorn.in_turn() == ["ok"] * WORKERS

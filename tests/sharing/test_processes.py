@@ -13,6 +13,8 @@ import pytest
 
 from tripcoil import Breaker, Group, Pool, RejectedError, Store
 
+from ..servers import wait_for
+
 NOBODY = 65534
 
 
@@ -109,7 +111,7 @@ def test_a_worker_that_drops_its_handles_leaves_the_others_theirs(store, fork):
     assert admits(handles[0])
 
 
-def test_a_killed_worker_frees_its_slot_while_it_is_still_a_zombie(store, fork, wait_until):
+def test_a_killed_worker_frees_its_slot_while_it_is_still_a_zombie(store, fork):
     payments = Breaker("payments", store=store, max_concurrent=1)
     assert admits(payments)
     worker = fork(holding(payments))
@@ -117,10 +119,10 @@ def test_a_killed_worker_frees_its_slot_while_it_is_still_a_zombie(store, fork, 
     assert not admits(payments)
     worker.signal(signal.SIGKILL)
     os.kill(worker.process.pid, 0)
-    wait_until(lambda: admits(payments))
+    wait_for(lambda: admits(payments))
 
 
-def test_a_killed_worker_frees_its_slot_while_its_own_child_lives(store, fork, wait_until):
+def test_a_killed_worker_frees_its_slot_while_its_own_child_lives(store, fork):
     payments = Breaker("payments", store=store, max_concurrent=1)
 
     def steps():
@@ -135,7 +137,7 @@ def test_a_killed_worker_frees_its_slot_while_its_own_child_lives(store, fork, w
     try:
         assert not admits(payments)
         worker.signal(signal.SIGKILL)
-        wait_until(lambda: admits(payments))
+        wait_for(lambda: admits(payments))
     finally:
         os.kill(orphan, signal.SIGKILL)
 
@@ -168,27 +170,27 @@ def test_a_stopped_worker_keeps_its_slot_and_blocks_nobody(store, fork):
     assert admits(Breaker("search", store=store))
 
 
-def test_calls_that_hang_in_several_workers_add_up_to_a_stall(store, fork, wait_until):
+def test_calls_that_hang_in_several_workers_add_up_to_a_stall(store, fork):
     payments = Breaker("payments", store=store, slow_call=0.05, stall_threshold=3)
     together([fork(holding(payments)) for _ in range(2)])
-    wait_until(lambda: payments.stats().stalled == 2)
+    wait_for(lambda: payments.stats().stalled == 2)
     assert admits(payments)
     next(fork(holding(payments)))
-    wait_until(lambda: not admits(payments))
+    wait_for(lambda: not admits(payments))
     assert payments.stats().reason == "stall_threshold"
 
 
-def test_a_killed_workers_calls_cause_no_stall(store, fork, wait_until):
+def test_a_killed_workers_calls_cause_no_stall(store, fork):
     payments = Breaker("payments", store=store, slow_call=0.05, stall_threshold=1)
     worker = fork(holding(payments))
     next(worker)
-    wait_until(lambda: payments.stats().stalled == 1)
+    wait_for(lambda: payments.stats().stalled == 1)
     worker.signal(signal.SIGKILL)
     assert admits(payments)
     assert payments.stats().opened == 0
 
 
-def test_a_worker_that_may_not_open_the_file_uses_the_masters(store, fork, wait_until, monkeypatch):
+def test_a_worker_that_may_not_open_the_file_uses_the_masters(store, fork, monkeypatch):
     monkeypatch.chdir(Path(store).parent)
     os.chmod(".", 0o755)
     payments = Breaker("payments", store="store", max_concurrent=1)
@@ -207,7 +209,7 @@ def test_a_worker_that_may_not_open_the_file_uses_the_masters(store, fork, wait_
     assert Store("store").get("search").state == "open"
     assert not admits(payments)
     worker.signal(signal.SIGKILL)
-    wait_until(lambda: admits(payments))
+    wait_for(lambda: admits(payments))
 
 
 def test_a_worker_that_may_only_read_the_file_stays_alive_when_it_does(store, fork, monkeypatch):

@@ -1,7 +1,6 @@
 """Clients whose plain methods return something to await."""
 
 import asyncio
-import socket
 import warnings
 
 import aiohttp
@@ -14,12 +13,13 @@ from redis.backoff import NoBackoff
 
 from tripcoil import CircuitOpenError
 
+from ...servers import refusing_port
+
 
 @pytest.fixture
 def refusing():
-    with socket.socket() as bound:
-        bound.bind(("127.0.0.1", 0))
-        yield bound.getsockname()
+    with refusing_port() as port:
+        yield "127.0.0.1", port
 
 
 @pytest.mark.parametrize("run", [asyncio.run, uvloop.run])
