@@ -114,7 +114,7 @@ local function reap()
     local ended = by_id[math.abs(id)]
     forget_addresses(ended)
     if ended.proxied then
-        ended.proxied:close()
+        ended.proxied:close(id < 0)
         ended.proxied = false
     end
     if not watch_is_empty(ended.watch) then

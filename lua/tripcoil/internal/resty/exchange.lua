@@ -102,7 +102,7 @@ end
 --- and sends the empty flush that stands in for the last chunk of a body that was cut.
 ---@return boolean
 function exchange.flushes_cut_body()
-    return var.upstream_response_time:find("%d$") ~= nil and ngx.arg[1] == ""
+    return tonumber(var.upstream_response_time:sub(-1)) ~= nil and ngx.arg[1] == ""
 end
 
 return exchange

@@ -165,13 +165,16 @@ function ProxiedCall:settle(moment, defaults)
     return self:finish_answered(outcome, status, delay)
 end
 
---- For the body filter. A subrequest has no log phase in which to find that its body was cut.
+--- For the body filter, which relies on neither of the other handlers: a location may have its own,
+--- and a subrequest has no log phase in which to find that its body was cut.
 function ProxiedCall:see_chunk()
     if ngx.arg[2] then
         return self:settle("end")
+    elseif not self.status then
+        self:settle("headers")
     end
     self.body_begun = true
-    if self.in_subrequest and self.status and exchange.flushes_cut_body() and exchange.is_relayed(self.status) then
+    if self.status and exchange.flushes_cut_body() and exchange.is_relayed(self.status) then
         self:finish(FAILURE, "incomplete body")
     end
 end
@@ -192,15 +195,28 @@ function ProxiedCall:extend()
     end
 end
 
---- Ends this call and the earlier ones of its request. A guard whose requests no handler records
---- looks healthy and never opens, so the log says so, once in each worker.
-function ProxiedCall:close()
-    if self.permit and not reported then
-        reported = true
-        log.write("error", UNRECORDED, self.guard.name)
+--- For a call that no handler will see again. Good headers stand, unless a body began and never ended.
+---@param client_left boolean
+function ProxiedCall:abandon(client_left)
+    if self.status and not self.body_begun then
+        self:finish_answered(SUCCESS)
+    else
+        self:finish(client_left and not self.status and core.CANCELLED or IGNORED)
     end
-    self:finish(IGNORED)
-    return self.next and self.next:close()
+end
+
+--- Ends this call and the earlier ones of its request. A guard whose answers no handler sees looks
+--- healthy and never opens, so the log says so, once in each worker.
+---@param client_left boolean
+function ProxiedCall:close(client_left)
+    if self.permit then
+        if not (self.status or client_left or reported) then
+            reported = true
+            log.write("error", UNRECORDED, self.guard.name)
+        end
+        self:abandon(client_left)
+    end
+    return self.next and self.next:close(client_left)
 end
 
 --- Settles the calls of one request or subrequest.
@@ -225,12 +241,9 @@ proxied_call.settle_all = settle_all
 ---@param over boolean
 local function settle_subrequests(call, request, over)
     if call then
-        if call.in_subrequest and call.permit and call.request ~= request then
-            if call.status and not call.body_begun then
-                call:finish_answered(SUCCESS)
-            elseif over then
-                call:finish(ngx.status == CLIENT_CLOSED_REQUEST and not call.status and core.CANCELLED or IGNORED)
-            end
+        local is_done = over or call.status and not call.body_begun
+        if is_done and call.in_subrequest and call.permit and call.request ~= request then
+            call:abandon(ngx.status == CLIENT_CLOSED_REQUEST)
         end
         return settle_subrequests(call.next, request, over)
     end
