@@ -18,7 +18,7 @@ VENV ?= build/venv
 REQUIREMENTS := tests/requirements.txt
 SYSTEM_PACKAGES += $(CHECK_PACKAGES) clang clang-format clang-tidy libclang-rt-dev spin relacy-dev \
 	nginx libnginx-mod-http-lua lua-resty-core lua-nginx-redis lua-nginx-memcached lua-nginx-dns \
-	redis-server memcached prometheus postgresql pgbouncer mariadb-server curl
+	redis-server memcached prometheus postgresql pgbouncer mariadb-server curl btrfs-progs
 endif
 
 install_requirements = echo "Installing the Python packages of $1 into $(VENV)" && \

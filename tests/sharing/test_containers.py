@@ -129,3 +129,17 @@ def test_a_full_disk_is_an_error_at_open_and_harmless_afterwards(container, tmp_
     monkeypatch.chdir(tmp_path)
     setup = "mkdir disk && mount -t tmpfs -o size=4m none disk && cd disk"
     assert container(ON_A_FULL_DISK, setup=setup).wait(60) == 0
+
+
+def test_a_store_on_btrfs_is_overwritten_in_place(tmp_path):
+    def run(script):
+        command = ["unshare", "--mount", "sh", "-ec", script, sys.executable]
+        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+
+    mount = "mount -o loop image disk"
+    trial = run(f"mkdir disk; truncate -s 128M image; /sbin/mkfs.btrfs -q image; {mount}")
+    if trial.returncode:
+        pytest.skip(f"this host cannot mount Btrfs: {trial.stderr}")
+    make = """"$0" -c 'import tripcoil; tripcoil.Store("disk/store", capacity=1)'"""
+    flags, _ = run(f"{mount}; {make}; lsattr disk/store").stdout.split()
+    assert "C" in flags

@@ -17,6 +17,12 @@ bool tc_os_boot(uint64_t id[4])
     return uuid[0] != '\0';
 }
 
+/* APFS has no way to ask. */
+void tc_posix_write_in_place(int fd)
+{
+    (void)fd;
+}
+
 /* After a link, F_GETPATH could give the draft's name. */
 bool tc_posix_publish(const char *draft, const char *path)
 {

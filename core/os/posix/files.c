@@ -74,6 +74,7 @@ static int build(const char *path, const tc_new_file *contents, const uid_t *own
     int fd = mkostemp(draft, O_CLOEXEC);
     if (fd < 0)
         return errno;
+    tc_posix_write_in_place(fd);
     /* Only root may give a file away. */
     bool given_away = owner && fchown(fd, *owner, (gid_t)contents->group) == 0;
     *in_group =

@@ -19,6 +19,10 @@ int tc_posix_open(const char *path, int flags);
 
 /* ---- From each system --------------------------------------------------------------------- */
 
+/* Asks that an empty file be overwritten in place. A file system that copies on each write needs
+ * room for it, and on a full disk kills the process that wrote through a mapping. */
+void tc_posix_write_in_place(int fd);
+
 /* Gives the draft that name, or fails with EEXIST. It may keep its own name too. */
 bool tc_posix_publish(const char *draft, const char *path);
 
