@@ -3,15 +3,22 @@
 from __future__ import annotations
 
 import functools
-import importlib.metadata
-import re
 
 from opentelemetry.metrics import CallbackOptions, MeterProvider, Observation, get_meter
 from opentelemetry.trace import get_current_span
 
 from tripcoil import BulkheadFullError, CallEvent, RejectedError, StateEvent, _core, _metrics, on
+from tripcoil._events import logger
 
 __all__ = ["instrument"]
+
+# The SDK keeps 2,000 series for each instrument, and a breaker has 16 buckets. So the breakers are
+# spread over many meters, all made at the start: the SDK deadlocks if a callback makes one's
+# instruments. It never frees a series, so their number also bounds the memory that it takes.
+_METERS, _NAMES_PER_METER = 150, 100
+
+# A collection that runs out of time loses all of the application's metrics.
+_SHARE_OF_TIMEOUT_TO_SPARE = 0.1
 
 
 def instrument(meter_provider: MeterProvider | None = None) -> None:
@@ -20,26 +27,56 @@ def instrument(meter_provider: MeterProvider | None = None) -> None:
     From then on, each rejection and transition is also an event on the current span.
     """
     _annotate_spans()
-    meter = get_meter("tripcoil", _core.VERSION, meter_provider)
-    unreported: dict[str, _metrics.Series] = {}
-
-    # One reading serves a whole collection. A metric that is asked for again begins the next.
-    def observe(name: str, _options: CallbackOptions) -> list[Observation]:
-        series = unreported.pop(name, None)
-        if series is None:
-            reading = _metrics.read()
-            series = reading.pop(name)
-            unreported.update(reading)
-        return [Observation(value, labels) for labels, value in series]
-
-    with_units = _units_keep_names()
+    # Differing only in version, they have the name that views select, and the same labels.
+    versions = [_core.VERSION, *(f"{_core.VERSION}+{number}" for number in range(1, _METERS))]
+    meters = [get_meter("tripcoil", version, meter_provider) for version in versions]
+    readings = _Readings()
     # The API has no observable histogram. As gauges, the parts of one keep Prometheus's names.
     for name, text, _, counter, unit, _ in _core.METRICS:
-        arguments = name, [functools.partial(observe, name)], unit if with_units else "", text
-        if counter:
-            meter.create_observable_counter(*arguments)
-        else:
-            meter.create_observable_gauge(*arguments)
+        for number, meter in enumerate(meters):
+            create = meter.create_observable_counter if counter else meter.create_observable_gauge
+            create(name, [functools.partial(readings.observe, name, number)], unit, text)
+
+
+class _Readings:
+    """Divides one reading among the instruments. One that asks again begins the next."""
+
+    def __init__(self) -> None:
+        self._meter_of: dict[str, int] = {}
+        self._unreported: dict[tuple[str, int], _metrics.Series] = {}
+        self._millis_to_spare = 0.0
+        self._warned: set[str] = set()
+
+    def observe(self, metric: str, meter: int, options: CallbackOptions) -> list[Observation]:
+        if (metric, meter) not in self._unreported:
+            self._millis_to_spare = options.timeout_millis * _SHARE_OF_TIMEOUT_TO_SPARE
+            self._read()
+        series = self._unreported.pop((metric, meter))
+        if series and options.timeout_millis < self._millis_to_spare:
+            self._warn("some series, since the collection would pass its reader's timeout")
+            return []
+        return [Observation(value, labels) for labels, value in series]
+
+    def _read(self) -> None:
+        reading = _metrics.read()
+        self._unreported = {(metric, meter): [] for metric in reading for meter in range(_METERS)}
+        for metric, series in reading.items():
+            for labels, value in series:
+                if (meter := self._meter_for(labels["breaker"])) is not None:
+                    self._unreported[metric, meter].append((labels, value))
+
+    def _meter_for(self, name: str) -> int | None:
+        """A name keeps its meter for good, as the SDK keeps its series."""
+        known = len(self._meter_of)
+        if name in self._meter_of or known < _METERS * _NAMES_PER_METER:
+            return self._meter_of.setdefault(name, known // _NAMES_PER_METER)
+        self._warn(f"new breakers, since its SDK holds {known:,} names and never frees one")
+        return None
+
+    def _warn(self, what: str) -> None:
+        if what not in self._warned:
+            self._warned.add(what)
+            logger().warning("OpenTelemetry leaves out %s; tripcoil.prometheus would not", what)
 
 
 @functools.cache
@@ -77,12 +114,3 @@ def _note_transition(event: StateEvent) -> None:
 def _add_event(name: str, **fields: str | float | None) -> None:
     attributes = {f"tripcoil.{key}": value for key, value in fields.items() if value is not None}
     get_current_span().add_event(name, attributes)
-
-
-def _units_keep_names() -> bool:
-    """Before 0.46, the Prometheus exporter adds any unit to the name, as in `..._seconds_s`."""
-    try:
-        version = importlib.metadata.version("opentelemetry-exporter-prometheus")
-    except importlib.metadata.PackageNotFoundError:
-        return True
-    return [int(part) for part in re.findall(r"\d+", version)] >= [0, 46]

@@ -304,27 +304,6 @@ def test_every_opentelemetry_instrument_has_a_unit_that_leaves_its_name_alone(bu
         assert re.fullmatch("s" if name.endswith("_seconds") else r"{\w+}", unit)
 
 
-def test_an_exporter_that_would_add_any_unit_to_the_name_gets_none(busy, monkeypatch):
-    monkeypatch.setattr("importlib.metadata.version", lambda name: "0.45b0")
-    reader = InMemoryMetricReader()
-    provider = MeterProvider(metric_readers=[reader])
-    tripcoil.opentelemetry.instrument(provider)
-    [scope] = reader.get_metrics_data().resource_metrics[0].scope_metrics
-    provider.shutdown()
-    assert {metric.unit for metric in scope.metrics} == {""}
-
-
-def test_the_manuals_view_keeps_every_series():
-    [recipe] = re.findall(r"```python\n(import inspect.*?)```", MANUAL, re.DOTALL)
-    reader = InMemoryMetricReader()
-    scope = {"tripcoil": tripcoil, "reader": reader}
-    exec(recipe.replace("MeterProvider(", "MeterProvider([reader], "), scope)
-    breakers = [Breaker(f"many{i}") for i in range(500)]
-    [metrics] = reader.get_metrics_data().resource_metrics[0].scope_metrics
-    scope["provider"].shutdown()
-    assert len(metrics.metrics[0].data.data_points) >= 5 * len(breakers)
-
-
 def test_the_multiprocess_recipe_shows_the_whole_host_from_any_worker(tmp_path):
     def worker(code):
         environment = {**os.environ, "PROMETHEUS_MULTIPROC_DIR": str(tmp_path)}
