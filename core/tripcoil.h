@@ -228,11 +228,15 @@ bool tc_settings_switch(tc_settings *settings, const char *shadow, const char *d
 
 enum { TC_PATH_MAX = 4096 };
 
-/* Writes the path in TRIPCOIL_STORE, or "" for none. That is the `store` of whatever has a name of
- * its own, and neither that setting nor `clock`. There is none while `disabled`, the value of
- * TRIPCOIL_DISABLED, is on, as the store may be what is broken. */
-bool tc_default_store(const char *text, const char *disabled, char path[TC_PATH_MAX],
-                      tc_error *error);
+/* Writes the path in TRIPCOIL_STORE, or "" for none. */
+bool tc_store_variable(const char *text, char path[TC_PATH_MAX], tc_error *error);
+
+/* Before tc_settings_finish, gives settings the store in TRIPCOIL_STORE and writes its path, or ""
+ * if they do not get it. They do not with a `store` or a `clock`. Nor do they while `disabled`, the
+ * value of TRIPCOIL_DISABLED, is on, as the store may be what is broken, unless it holds their list
+ * of hosts. */
+bool tc_settings_default_store(tc_settings *settings, const char *text, const char *disabled,
+                               char path[TC_PATH_MAX], tc_error *error);
 
 /* ---- States and results ------------------------------------------------------------------- */
 
@@ -555,7 +559,7 @@ typedef enum {
     TC_STAT_LATENCY_P50, /* over the last 30 to 60 seconds; off without timed calls in them */
     TC_STAT_LATENCY_P99,
     TC_STAT_OVERRIDDEN,        /* how many settings have an override; off if none has */
-    TC_STAT_OVERRIDES_IGNORED, /* how many of those do not fit, and are left out; off if none */
+    TC_STAT_IGNORED_OVERRIDES, /* how many of those do not fit, and are left out; off if none */
     TC_STAT_UNSHARED,          /* 1 while its store has no room for it; otherwise off */
     TC_STATS
 } tc_stat;

@@ -41,7 +41,7 @@ static const struct {
     [TC_STAT_LATENCY_P50] = {"latency_p50", TC_VALUE_NUMBER},
     [TC_STAT_LATENCY_P99] = {"latency_p99", TC_VALUE_NUMBER},
     [TC_STAT_OVERRIDDEN] = {"overridden", TC_VALUE_INTEGER},
-    [TC_STAT_OVERRIDES_IGNORED] = {"overrides_ignored", TC_VALUE_INTEGER},
+    [TC_STAT_IGNORED_OVERRIDES] = {"ignored_overrides", TC_VALUE_INTEGER},
     [TC_STAT_UNSHARED] = {"unshared", TC_VALUE_INTEGER},
 };
 
@@ -137,7 +137,7 @@ void tc_read_stats(tc_breaker *breaker, tc_stats *stats, double now)
         stats->state == TC_OPEN ? tc_retry_after(circuit, control, now) : NAN;
     value[TC_STAT_SYNC_AGE] = rebooted ? NAN : tc_stamp_age(shared->synced_at, now);
     value[TC_STAT_OVERRIDDEN] = count_or_off(circuit->overridden);
-    value[TC_STAT_OVERRIDES_IGNORED] = count_or_off(overrides_left_out(breaker, circuit));
+    value[TC_STAT_IGNORED_OVERRIDES] = count_or_off(overrides_left_out(breaker, circuit));
     value[TC_STAT_UNSHARED] = count_or_off(breaker->hold.store && !circuit->store);
     tc_flight_read(circuit, stats, now);
     tc_adaptive_read(circuit, stats);

@@ -89,7 +89,7 @@ static const struct series {
     {TC_STAT_USUAL_LATENCY, MAX, NULL},
     {TC_STAT_USUAL_FAILURE_RATE, MAX, NULL},
     {TC_STAT_OVERRIDDEN, MAX, NULL},
-    {TC_STAT_OVERRIDES_IGNORED, MAX, NULL},
+    {TC_STAT_IGNORED_OVERRIDES, MAX, NULL},
     {TC_STAT_UNSHARED, MAX, NULL},
 };
 enum { SERIES = sizeof series / sizeof *series, OUTCOMES = 3 };

@@ -70,13 +70,12 @@ bool tc_settings_switch(tc_settings *settings, const char *shadow, const char *d
            (!settings->all_in_shadow || tc_settings_put(settings, TC_SHADOW, 1));
 }
 
-bool tc_default_store(const char *text, const char *disabled, char path[TC_PATH_MAX],
-                      tc_error *error)
+bool tc_store_variable(const char *text, char path[TC_PATH_MAX], tc_error *error)
 {
     char quoted[TC_QUOTED];
     span value = bare(text);
     *path = '\0';
-    if (!value.length || answer_in(bare(disabled)) == YES)
+    if (!value.length)
         return true;
     /* Not repeated, since it may hold a password. */
     if (strstr(value.text, "://"))
@@ -99,4 +98,17 @@ bool tc_default_store(const char *text, const char *disabled, char path[TC_PATH_
                        TC_PATH_MAX);
     snprintf(path, TC_PATH_MAX, "%s%.*s", home, (int)value.length, value.text);
     return true;
+}
+
+bool tc_settings_default_store(tc_settings *settings, const char *text, const char *disabled,
+                               char path[TC_PATH_MAX], tc_error *error)
+{
+    double *value = settings->value;
+    bool shunned = answer_in(bare(disabled)) == YES && value[TC_SHARE_HOSTS] == 0;
+    if (!tc_store_variable(shunned ? NULL : text, path, error))
+        return false;
+    if (value[TC_STORE] != 0 || value[TC_CLOCK] != 0)
+        *path = '\0';
+    return !*path || tc_settings_set(settings, "store", strlen("store"),
+                                     (tc_value){TC_VALUE_OBJECT, 0, NULL}, error);
 }

@@ -86,32 +86,29 @@ void settings_read(lua_State *L, int index, tc_scope scope, tc_settings *setting
     }
 }
 
-/* settings(table with string keys, scope, TRIPCOIL_SHADOW?, TRIPCOIL_DISABLED?) -> finished
- * settings, a breaker's own as a table */
+/* settings(table with string keys, scope, TRIPCOIL_STORE?, TRIPCOIL_SHADOW?, TRIPCOIL_DISABLED?) ->
+ * finished settings, a breaker's own as a table, the first variable's path if they get that store
+ */
 static int settings_new(lua_State *L)
 {
     tc_scope scope = (tc_scope)luaL_checkinteger(L, 2);
-    const char *shadow = luaL_optstring(L, 3, NULL), *disabled = luaL_optstring(L, 4, NULL);
+    const char *store = luaL_optstring(L, 3, NULL), *shadow = luaL_optstring(L, 4, NULL),
+               *disabled = luaL_optstring(L, 5, NULL);
     tc_settings *settings = box_new(L, SETTINGS_TYPE, sizeof *settings);
+    char path[TC_PATH_MAX];
     tc_error error;
 
     settings_read(L, 1, scope, settings);
-    if (!policy_read(L, settings, &error) || !tc_settings_finish(settings, &error) ||
+    if (!policy_read(L, settings, &error) ||
+        !tc_settings_default_store(settings, store, disabled, path, &error) ||
+        !tc_settings_finish(settings, &error) ||
         !tc_settings_switch(settings, shadow, disabled, &error))
         return error_raise(L, &error);
     settings_push(L, settings);
-    return 2;
-}
-
-/* default_store(TRIPCOIL_STORE?, TRIPCOIL_DISABLED?) -> its path, or nothing */
-static int default_store(lua_State *L)
-{
-    char path[TC_PATH_MAX];
-    tc_error error;
-    if (!tc_default_store(luaL_optstring(L, 1, NULL), luaL_optstring(L, 2, NULL), path, &error))
-        return error_raise(L, &error);
+    if (!*path)
+        return 2;
     lua_pushstring(L, path);
-    return *path != '\0';
+    return 3;
 }
 
 /* is_null(value) -> whether it is the null pointer that cjson and ngx use for JSON's */
@@ -144,9 +141,8 @@ static int settings_refuse(lua_State *L)
 void settings_open(lua_State *L)
 {
     static const luaL_Reg functions[] = {
-        {"settings", settings_new},       {"is_null", is_null},
-        {"check", settings_check},        {"refuse", settings_refuse},
-        {"default_store", default_store}, {NULL, NULL},
+        {"settings", settings_new},  {"is_null", is_null}, {"check", settings_check},
+        {"refuse", settings_refuse}, {NULL, NULL},
     };
     type_define(L, SETTINGS_TYPE, NULL);
     functions_add(L, functions);

@@ -23,7 +23,7 @@ static const struct {
     {"FOR_BREAKER", TC_FOR_BREAKER},   {"FOR_GROUP", TC_FOR_GROUP},
     {"FOR_POOL", TC_FOR_POOL},         {"FOR_STORE", TC_FOR_STORE},
     {"STORE_CREATE", TC_STORE_CREATE}, {"STORE_ATTACH", TC_STORE_ATTACH},
-    {"STORE_VIEW", TC_STORE_VIEW},
+    {"STORE_VIEW", TC_STORE_VIEW},     {"NAME_MAX", TC_NAME_MAX},
 };
 
 static const char *const hook_names[HOOKS] = {

@@ -11,25 +11,27 @@ static PyObject *finish_settings(PyObject *owner, PyObject *args)
     int scope;
     PyObject *given;
     tc_settings settings;
-    const char *shadow = NULL, *disabled = NULL;
-    if (!PyArg_ParseTuple(args, "iO|yy", &scope, &given, &shadow, &disabled) ||
+    const char *store = NULL, *shadow = NULL, *disabled = NULL;
+    if (!PyArg_ParseTuple(args, "iO|yyy", &scope, &given, &store, &shadow, &disabled) ||
         settings_from(module, (tc_scope)scope, given, &settings) < 0)
         return NULL;
+    char path[TC_PATH_MAX];
     tc_error error;
-    return tc_settings_finish(&settings, &error) &&
+    return tc_settings_default_store(&settings, store, disabled, path, &error) &&
+                   tc_settings_finish(&settings, &error) &&
                    tc_settings_switch(&settings, shadow, disabled, &error)
-               ? settings_capsule(&settings)
+               ? Py_BuildValue("Ny", settings_capsule(&settings), path)
                : error_from_core(module, &error);
 }
 
-static PyObject *default_store(PyObject *owner, PyObject *args)
+static PyObject *store_variable(PyObject *owner, PyObject *args)
 {
-    const char *text, *disabled;
+    const char *text;
     char path[TC_PATH_MAX];
     tc_error error;
-    if (!PyArg_ParseTuple(args, "yy", &text, &disabled))
+    if (!PyArg_ParseTuple(args, "y", &text))
         return NULL;
-    return tc_default_store(text, disabled, path, &error)
+    return tc_store_variable(text, path, &error)
                ? PyBytes_FromString(path)
                : error_from_core(PyModule_GetState(owner), &error);
 }
@@ -87,7 +89,7 @@ static PyObject *quote(PyObject *Py_UNUSED(owner), PyObject *text)
 
 PyMethodDef settings_functions[] = {
     {"finish_settings", finish_settings, METH_VARARGS, NULL},
-    {"default_store", default_store, METH_VARARGS, NULL},
+    {"store_variable", store_variable, METH_VARARGS, NULL},
     {"list_settings", list_settings, METH_O, NULL},
     {"refuse", refuse, METH_VARARGS, NULL},
     {"check_timeout", check_timeout, METH_O, NULL},

@@ -38,6 +38,7 @@ VERSION: str
 
 IN_MAIN_INTERPRETER: bool
 
+NAME_MAX: int
 FOR_BREAKER: int
 FOR_GROUP: int
 FOR_POOL: int
@@ -55,9 +56,14 @@ def set_hooks(hooks: object, /) -> None:
     """Take what the extension must call from these attributes."""
 
 def finish_settings(
-    scope: int, given: dict[str, Any], shadow: bytes = b"", disabled: bytes = b"", /
-) -> _Settings: ...
-def default_store(value: bytes, disabled: bytes, /) -> bytes: ...
+    scope: int, given: dict[str, Any], /, *variables: bytes
+) -> tuple[_Settings, bytes]:
+    """Takes the values of TRIPCOIL_STORE, TRIPCOIL_SHADOW and TRIPCOIL_DISABLED, if they apply.
+
+    Also returns the path in the first, if the settings get that store.
+    """
+
+def store_variable(value: bytes, /) -> bytes: ...
 def list_settings(settings: _Settings, /) -> dict[str, Any]: ...
 def refuse(setting: str, value: object, /) -> NoReturn: ...
 def check_name(name: str, /) -> str: ...

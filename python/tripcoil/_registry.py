@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import functools
+import os
+import sys
 import weakref
 from collections.abc import Callable
 from types import MethodType
@@ -41,7 +43,8 @@ def breaker(name: Any = None, **settings: Any) -> Any:
     one, and raise ValueError if they give settings that differ.
 
     `@breaker` and `@breaker(failure_threshold=3, fallback=...)` make a breaker named
-    `module.qualname`, which is the function's `breaker` attribute.
+    `module.qualname`, which is the function's `breaker` attribute. In the store of TRIPCOIL_STORE,
+    a script's function is `path:qualname`, since every script is the module `__main__`.
 
     It takes every setting of `Breaker`, and the decorator's options that are listed there.
     """
@@ -49,9 +52,10 @@ def breaker(name: Any = None, **settings: Any) -> Any:
         return functools.partial(breaker, **settings)
     options = {option: settings.pop(option) for option in OPTIONS if option in settings}
     if callable(name) or isinstance(name, classmethod):
-        own = Breaker(_name_of(name), **settings)
+        usual_name = _name_of(name)
+        own = Breaker(usual_name, **settings)
         guarded = own(name, **options)
-        _of_functions[own.name] = own
+        _of_functions[usual_name] = _of_functions[own.name] = own
         return guarded
     named = _named(name, settings)
     return named(**options) if options else named
@@ -96,6 +100,21 @@ def _name_of(given: Any) -> str:
     """Closures, partials and objects' methods of one name may each call another dependency."""
     function = without_partials(given)
     named = function if hasattr(function, "__qualname__") else type(function)
-    name = f"{getattr(named, '__module__', None) or 'builtins'}.{named.__qualname__}"
-    is_unique = named is given and "<" not in name and not isinstance(given, MethodType)
-    return name if is_unique else MadeUpName(name)
+    module = getattr(named, "__module__", None) or "builtins"
+    is_main = module in ("__main__", "__mp_main__")  # the second in multiprocessing's workers
+    name = MadeUpName(f"{'__main__' if is_main else module}.{named.__qualname__}")
+    if named is given and "<" not in name and not isinstance(given, MethodType):
+        name.unique = _in_program(sys.modules.get(module), named) if is_main else str(name)
+    return name
+
+
+def _in_program(main: object, function: Any) -> str | None:
+    """A name that the workers and runs of one program agree on, and no other has."""
+    module = getattr(getattr(main, "__spec__", None), "name", "__main__")
+    if module != "__main__":  # python -m
+        return f"{module}.{function.__qualname__}"
+    path = getattr(main, "__file__", "<stdin>")
+    if path == "<stdin>":
+        return None
+    name = f"{os.path.abspath(path)}:{function.__qualname__}".encode(errors="backslashreplace")
+    return name[-_core.NAME_MAX :].decode(errors="ignore")

@@ -14,20 +14,22 @@ from tripcoil._store import Store
 class MadeUpName(str):
     """A name that unrelated breakers may have too, and so must not share a state by."""
 
+    # If there is one, the name to have instead in TRIPCOIL_STORE, which tells them apart.
+    unique: str | None = None
+
 
 class Checked:
     """The name and settings of a breaker, a group or a pool."""
 
     def __init__(self, name: str, scope: int, given: Mapping[str, Any]) -> None:
         self.name = _core.check_name(name)
-        shadow, disabled = _environment.switches()
-        # A pool needs its list of hosts even when it is disabled.
-        default = _environment.store_path(b"" if given.get("share_hosts") else disabled)
-        has_own = given.get("store") is not None or given.get("clock") is not None
-        if has_own or isinstance(name, MadeUpName):
-            default = ""
-        given = {**given, "store": default} if default else dict(given)
-        self.native = _core.finish_settings(scope, given, shadow, disabled)
+        unique = name.unique if isinstance(name, MadeUpName) else self.name
+        store = _environment.variable("TRIPCOIL_STORE") if unique else b""
+        self.native, default = _core.finish_settings(
+            scope, dict(given), store, *_environment.switches()
+        )
+        if default and unique:
+            self.name = unique
         self.objects: dict[str, Any] = {
             setting: read(setting, given[setting])
             for setting, read in _READERS.items()

@@ -33,7 +33,7 @@ class Stats(Record):
     The window: calls_in_window, failure_rate, slow_rate.
     Lately: last_error (a class or a status), consecutive_failures, latency_p50, latency_p99.
     If adaptive: limit (on calls in flight), limit_reason, usual_latency, usual_failure_rate.
-    From outside: overridden (settings under `tripcoil set`), overrides_ignored (of those),
+    From outside: overridden (settings under `tripcoil set`), ignored_overrides (of those),
     unshared (its store is full), sync_age (since the fleet's sync).
     """
 
@@ -83,7 +83,7 @@ class Stats(Record):
     """The fraction of calls that an adaptive breaker has seen fail outside outages."""
     overridden: int | None = None
     """How many settings `tripcoil set` overrides, if any."""
-    overrides_ignored: int | None = None
+    ignored_overrides: int | None = None
     """How many of those are not in force, as they do not fit the other settings, if any."""
     unshared: int | None = None
     """1 while its store has no room for it, and so it protects this process alone."""

@@ -39,7 +39,7 @@ class Store:
         unix_group: str | int | None = None,
     ) -> Self:
         options = {"capacity": capacity, "mode": mode, "unix_group": unix_group}
-        settings = _core.finish_settings(_core.FOR_STORE, options)
+        settings, _ = _core.finish_settings(_core.FOR_STORE, options)
         if isinstance(unix_group, bool) or not isinstance(unix_group, str | int | None):
             _core.refuse("unix_group", unix_group)
         group = () if unix_group is None else (os.fsencode(str(unix_group)),)

@@ -156,7 +156,7 @@ def test_an_override_that_an_unset_leaves_without_effect_is_loud(cli, make):
     assert complaint in cli("unset", "store", "payments", "probes").stderr
     assert complaint in cli("set", "store", "payments", "shadow=on", status=4).stderr
     assert (worker.settings["max_concurrent"], worker.settings["shadow"]) == (5, True)
-    assert status(cli, "payments")["overrides_ignored"] == 1
+    assert status(cli, "payments")["ignored_overrides"] == 1
     assert "IGNORED" in cli("status", "store").stdout
     assert "workers of payments ignore an override" in Monitor("store").problem
     assert cli("unset", "store", "payments", "probe_tolerance").stderr == ""

@@ -76,7 +76,7 @@ def test_json_has_fixed_keys_and_null_for_what_does_not_apply(cli, make):
         "usual_latency": None,
         "usual_failure_rate": None,
         "overridden": None,
-        "overrides_ignored": None,
+        "ignored_overrides": None,
         "unshared": None,
         "last_error": None,
         "state_age": pytest.approx(300, abs=300),

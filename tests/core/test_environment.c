@@ -31,22 +31,40 @@ TEST(a_switch_is_on_or_off_or_refused)
 TEST(the_default_store_is_a_path_or_none)
 {
     char path[TC_PATH_MAX];
-    assert_true(tc_default_store(" \"/run/app/store\"\r", "0", path, &error));
+    assert_true(tc_store_variable(" \"/run/app/store\"\r", path, &error));
     assert_string_equal(path, "/run/app/store");
-    assert_true(tc_default_store("/run/app/store", "1", path, &error));
+    assert_true(tc_store_variable(NULL, path, &error));
     assert_string_equal(path, "");
-    assert_true(tc_default_store(NULL, NULL, path, &error));
-    assert_string_equal(path, "");
+}
+
+static bool gets_default_store(tc_setting named, const char *disabled)
+{
+    char path[TC_PATH_MAX];
+    tc_settings settings;
+    tc_settings_init(&settings, TC_FOR_POOL);
+    settings.value[named] = 1;
+    assert_true(tc_settings_default_store(&settings, "/run/app/store", disabled, path, &error));
+    assert_int_equal(tc_given(&settings, TC_STORE), *path != '\0');
+    return *path != '\0';
+}
+
+TEST(a_store_a_clock_or_being_disabled_keeps_the_default_store_away_but_not_from_shared_hosts)
+{
+    assert_true(gets_default_store(TC_SHADOW, "0"));
+    assert_false(gets_default_store(TC_STORE, "0"));
+    assert_false(gets_default_store(TC_CLOCK, "0"));
+    assert_false(gets_default_store(TC_SHADOW, "1"));
+    assert_true(gets_default_store(TC_SHARE_HOSTS, "1"));
 }
 
 TEST(a_default_store_that_is_no_path_is_refused)
 {
     char path[TC_PATH_MAX];
-    assert_false(tc_default_store("redis://127.0.0.1:1", NULL, path, &error));
+    assert_false(tc_store_variable("redis://127.0.0.1:1", path, &error));
     assert_message("not a URL");
-    assert_false(tc_default_store("true", NULL, path, &error));
+    assert_false(tc_store_variable("true", path, &error));
     assert_message("must be a file's path");
-    assert_false(tc_default_store("~other/store", NULL, path, &error));
+    assert_false(tc_store_variable("~other/store", path, &error));
     assert_message("TRIPCOIL_STORE");
 }
 

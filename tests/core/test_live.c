@@ -243,7 +243,7 @@ static void assert_ignores(tc_breaker *breaker, const char *cause)
     assert_true(tc_breaker_warning(breaker, &error));
     assert_message(cause);
     assert_int_equal(try_call(breaker), 0);
-    assert_near(stat_of(breaker, TC_STAT_OVERRIDES_IGNORED), 1);
+    assert_near(stat_of(breaker, TC_STAT_IGNORED_OVERRIDES), 1);
     assert_near(setting_of(breaker, TC_MAX_CONCURRENT), 7);
 }
 
@@ -254,12 +254,12 @@ TEST(an_override_that_a_new_worker_cannot_take_is_left_out_alone_and_loudly)
     assert_ignores(breaker_in(store, "api", "probes=2"), "must be less than probes=2");
     assert_near(setting_of(old, TC_PROBE_TOLERANCE), 2);
     assert_false(tc_breaker_warning(old, &error));
-    assert_true(isnan(stat_of(old, TC_STAT_OVERRIDES_IGNORED)));
+    assert_true(isnan(stat_of(old, TC_STAT_IGNORED_OVERRIDES)));
 
     /* The newest settings now fit, but a reader is told of every worker. */
     breaker_in(store, "api", "probes=3");
     tc_breaker *view = watcher_of(open_store("store", TC_STORE_VIEW, ""), "api");
-    assert_near(stat_of(view, TC_STAT_OVERRIDES_IGNORED), 1);
+    assert_near(stat_of(view, TC_STAT_IGNORED_OVERRIDES), 1);
     assert_true(set("api", "cooldown=6"));
     assert_false(set("api", "slow_rate=0.5"));
 }

@@ -168,6 +168,13 @@ def telemetry():
 def reasons(source):
     text = "".join(file.read_text() for file in (source / "core").rglob("*.c"))
     yield "reasons", sorted(set(re.findall(r'\[TC_REASON_\w+\] = \{"(\w+)"', text)))
+    yield "other reasons in a history", sorted(re.findall(r'\[TC_ENTRY_\w+\] = "(\w+)"', text))
+
+
+def variables(source):
+    """Those of `tripcoil run` only carry its options to the command that it starts."""
+    text = "".join(file.read_text() for file in (source / "python").rglob("*.py"))
+    yield "environment", sorted(set(re.findall(r'"(TRIPCOIL_(?!RUN_)\w+)"', text)))
 
 
 def surface(source, folder):
@@ -175,6 +182,7 @@ def surface(source, folder):
     yield from python_keywords(source)
     yield from lua_names(source)
     yield from reasons(source)
+    yield from variables(source)
     yield from command_names()
     yield from json_keys(f"{folder}/store")
     yield from fleet_keys(folder)

@@ -51,7 +51,7 @@ def test_an_unset_that_leaves_an_override_without_effect_is_loud(new_hosts, serv
     assert main(["unset", "--redis", server.url, "api", "probes"]) == 0
     assert "not every override of api is in force: probe_tolerance=2" in capsys.readouterr().err
     hosts.exchange()
-    assert hosts[0].breaker.stats().overrides_ignored == 1
+    assert hosts[0].breaker.stats().ignored_overrides == 1
 
 
 @pytest.mark.parametrize("raw", [b"\xff", b"[1]", b'{"probes":"x"}', b'{"from_the_future":1}'])

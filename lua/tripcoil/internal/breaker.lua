@@ -271,7 +271,7 @@ end
 ---@field usual_latency number? the mean time of a success, once an adaptive breaker has learned that
 ---@field usual_failure_rate number? the fraction of calls that it has seen fail outside outages
 ---@field overridden integer? how many settings `tripcoil set` overrides, if any
----@field overrides_ignored integer? how many of those do not fit and are left out, if any
+---@field ignored_overrides integer? how many of those do not fit and are left out, if any
 ---@field unshared integer? 1 while its store has no room for it
 ---@field sync_age number? since the last exchange with the fleet, if an agent serves it
 

@@ -70,9 +70,10 @@ end
 --- Has the core check settings.
 ---@param settings any
 ---@param scope integer
----@param ... string? the values of TRIPCOIL_SHADOW and TRIPCOIL_DISABLED
+---@param ... string? the values of TRIPCOIL_STORE, TRIPCOIL_SHADOW and TRIPCOIL_DISABLED
 ---@return userdata native
 ---@return tripcoil.Settings shown
+---@return string? path in TRIPCOIL_STORE, if the settings get that store
 function config.native(settings, scope, ...)
     config.check_names(settings)
     return core.settings(settings, scope, ...)

@@ -91,18 +91,6 @@ local function open_default(path)
     return defaults[path]
 end
 
----@param settings tripcoil.Settings
----@param path string
----@return tripcoil.Settings
-local function with_store(settings, path)
-    local copy = {}
-    for name, value in next, settings do
-        copy[name] = value
-    end
-    copy.store = path
-    return copy
-end
-
 --- Checks all of a breaker's, a group's or a pool's arguments, and only then opens its store.
 ---@param name any
 ---@param settings any
@@ -113,17 +101,12 @@ function store.configure(name, settings, scope)
     core.check_name(name)
     settings = check.given(settings)
     settings = settings == nil and {} or settings
-    config.check_names(settings)
-    local disabled = variable("TRIPCOIL_DISABLED")
-    -- A pool needs its list of hosts even when it is disabled.
-    local default = core.default_store(variable("TRIPCOIL_STORE"), not settings.share_hosts and disabled or nil)
-    default = not settings.store and not settings.clock and default
-    settings = default and with_store(settings, default) or settings
-    local native, shown = config.native(settings, scope, variable("TRIPCOIL_SHADOW"), disabled)
+    local path, shadow = variable("TRIPCOIL_STORE"), variable("TRIPCOIL_SHADOW")
+    local native, shown, default = config.native(settings, scope, path, shadow, variable("TRIPCOIL_DISABLED"))
     local made = config.new(shown, settings)
     made.native = native
-    if type(made.store) == "string" then
-        made.store = (default and open_default or store.open)(made.store)
+    if default or type(made.store) == "string" then
+        made.store = default and open_default(default) or store.open(made.store)
         shown.store = made.store
     elseif made.store and getmetatable(made.store) ~= Store then
         core.refuse("store", made.store)

@@ -70,7 +70,7 @@ COLUMNS = {
         Column("failures", "FAILURES", str, 10),
         Column("rejected", "REJECTED", str, 9),
         Column("overridden", "SET", str, 6),
-        Column("overrides_ignored", "IGNORED", str, 1),
+        Column("ignored_overrides", "IGNORED", str, 1),
         Column("unshared", "UNSHARED", lambda _: "yes", 1),
         Column("hosts", "HOSTS", str, 7),
         Column("consecutive_failures", "IN-A-ROW", str, 12),

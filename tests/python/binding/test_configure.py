@@ -71,4 +71,4 @@ def test_an_override_that_does_not_fit_is_logged_at_once(caplog):
     breaker = Breaker("api", probes=2)
     breaker._fleet_override({"probe_tolerance": 5, "max_concurrent": 9})
     assert "probe_tolerance=5" in caplog.text
-    assert (breaker.settings["max_concurrent"], breaker.stats().overrides_ignored) == (9, 1)
+    assert (breaker.settings["max_concurrent"], breaker.stats().ignored_overrides) == (9, 1)

@@ -2,6 +2,8 @@
 
 import functools
 import pickle
+import subprocess
+import sys
 
 import pytest
 
@@ -30,6 +32,68 @@ def test_the_others_do_not(store, tmp_path, clock):
     kept += map(tripcoil.breaker, (lambda: 0, functools.partial(lookup), clock.advance, clock))
     kept.append(Breaker("b", store=tmp_path / "own"))
     assert store.names() == []
+
+
+SCRIPT = """
+import concurrent.futures, multiprocessing, sys, tripcoil
+
+@tripcoil.breaker
+def main():
+    return main.breaker.name
+
+if __name__ == "__main__":
+    assert tripcoil.breaker("__main__.main") is main.breaker
+    if "spawn" in sys.argv:
+        context = multiprocessing.get_context("spawn")
+        with concurrent.futures.ProcessPoolExecutor(1, context) as pool:
+            assert pool.submit(main).result() == main.breaker.name
+    print(main.breaker.state, main.breaker.name)
+    main.breaker.force_open()
+"""
+
+
+@pytest.fixture
+def run_script(tmp_path):
+    for folder in "one", "two":
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "job.py").write_text(SCRIPT)
+
+    def run(*words):
+        command = [sys.executable, *words]
+        output = subprocess.check_output(command, cwd=tmp_path, input=SCRIPT, text=True)
+        return output.strip().split(maxsplit=1)
+
+    return run
+
+
+def test_a_scripts_function_is_shared_with_its_own_runs_and_workers_only(
+    store, run_script, tmp_path
+):
+    name = f"{(tmp_path / 'one/job.py').resolve()}:main"
+    assert run_script("one/job.py", "spawn") == ["closed", name]
+    assert run_script("two/job.py")[0] == "closed"
+    assert run_script("./two/../one/job.py") == ["forced_open", name]
+
+
+def test_one_that_runs_as_a_module_has_the_modules_name(store, run_script):
+    assert run_script("-m", "one.job", "spawn") == ["closed", "one.job.main"]
+    assert run_script("-m", "two.job") == ["closed", "two.job.main"]
+
+
+def test_one_without_a_file_stays_private(store, run_script):
+    assert run_script("-c", SCRIPT) == run_script("-") == ["closed", "__main__.main"]
+    assert store.names() == []
+
+
+def test_a_private_one_is_named_after_main_in_workers_too(run_script):
+    assert run_script("one/job.py", "spawn") == ["closed", "__main__.main"]
+
+
+def test_a_path_too_long_for_a_name_keeps_its_end(store, monkeypatch):
+    monkeypatch.setattr(sys.modules["__main__"], "__spec__", None)
+    monkeypatch.setattr(sys.modules["__main__"], "__file__", "é" * 300 + "\udcff.py", raising=False)
+    monkeypatch.setattr(lookup, "__module__", "__main__")
+    assert tripcoil.breaker(lookup).breaker.name.endswith("é\\udcff.py:lookup")
 
 
 @pytest.mark.parametrize("value", ["~/store", '"{}/store"', " '{}/store'\r", "store"])
