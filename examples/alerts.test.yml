@@ -63,7 +63,7 @@ tests:
         alertname: BulkheadFull
         exp_alerts:
           - exp_labels: {severity: warning, breaker: busy}
-            exp_annotations: {summary: "busy is closed, but max_concurrent is rejecting calls"}
+            exp_annotations: {summary: "busy is closed, but rejects calls over its limit in flight"}
 
   - name: stalled calls and a silent agent alert when they last
     interval: 1m

@@ -65,7 +65,7 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.breaker }} is closed, but max_concurrent is rejecting calls"
+          summary: "{{ $labels.breaker }} is closed, but rejects calls over its limit in flight"
 
       - alert: CallsStalled
         expr: max by (job, breaker) (tripcoil_stalled) > 0

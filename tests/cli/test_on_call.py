@@ -3,6 +3,7 @@
 import json
 import os
 
+import pytest
 from rich.console import Console
 
 from tripcoil import Breaker, Group, Pool
@@ -71,13 +72,17 @@ def test_status_says_what_shadow_would_have_saved(cli, make):
     assert words in cli("status", "store", "api").stdout
 
 
-def test_so_does_top(make):
-    make("api", failures=4, failure_threshold=1, shadow=True)
+def top_screen():
     console = Console(width=100, height=10)
     with console.capture() as screen:
         console.print(Screen(Monitor("store")))
-    assert "in shadow: would have rejected 3 calls, of which 3 failed" in screen.get()
-    assert "SH-FAIL" in screen.get()
+    return screen.get()
+
+
+def test_so_does_top(make):
+    make("api", failures=4, failure_threshold=1, shadow=True)
+    assert "in shadow: would have rejected 3 calls, of which 3 failed" in top_screen()
+    assert "SH-FAIL" in top_screen()
 
 
 def test_the_sentence_reads_plainly():
@@ -86,7 +91,30 @@ def test_the_sentence_reads_plainly():
     )
 
 
-def test_status_says_that_a_shadow_has_ended(cli, make):
+def test_a_shadow_that_has_ended_leaves_its_counts_and_no_line(cli, make):
     make("api", failures=4, failure_threshold=1, shadow=True)
     cli("set", "store", "api", "shadow=off")
-    assert "before its shadow ended, api would have" in cli("status", "store").stdout
+    details = cli("status", "store", "api").stdout
+    assert "would have" not in cli("status", "store").stdout + details + top_screen()
+    assert "SH-FAIL" not in top_screen()
+    assert "shadow_failures      3" in details
+
+
+def test_nor_do_workers_that_start_again_without_shadow(cli, make, monkeypatch):
+    monkeypatch.setenv("TRIPCOIL_SHADOW", "1")
+    early = Breaker("api", store="store")
+    early.trip()
+    early.call(int)
+    del early
+    assert "would have" in cli("status", "store").stdout
+    assert "would have" in top_screen()
+    monkeypatch.delenv("TRIPCOIL_SHADOW")
+    make("api")
+    assert "would have" not in cli("status", "store").stdout + top_screen()
+
+
+@pytest.mark.parametrize("command", ["force-open", "disable"])
+def test_a_lasting_command_says_that_it_misses_a_groups_later_members(cli, make, command):
+    make("g[a]")
+    assert "members that g makes later start closed" in cli(command, "store", "g").stderr
+    assert not cli(command, "store", "g[a]").stderr + cli("reset", "store", "g").stderr

@@ -17,10 +17,13 @@ def run(args: Namespace) -> int:
     logger().addHandler(logging.NullHandler())
     statuses = []
     with opened(args, writable=True) as target:
-        for name in names_for(target, args.name):
+        names = names_for(target, args.name)
+        for name in names:
             # A member may have left the store since the listing.
             with contextlib.suppress(*[KeyError] * (name != args.name)):
                 statuses.append(_change(target, name, args))
+    if names != [args.name] and args.command in ("force-open", "disable"):
+        complain(f"members that {shown(args.name)} makes later start closed: repeat this for them")
     return max(statuses, default=Exit.NO_EFFECT)
 
 

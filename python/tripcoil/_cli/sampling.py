@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from tripcoil import Breaker, Store
+from tripcoil._cli import shadow
 from tripcoil._cli.errors import describe
 from tripcoil._cli.pools import by_pool, summary
 from tripcoil._cli.target import UNSHARED, Status, read_all, statuses_of
@@ -60,6 +61,7 @@ class Monitor:
         self.breakers: dict[str, Watched] = {}
         self.pools: dict[str, Watched] = {}
         self.problem: str | None = None
+        self.evidence: str | None = None
         self._store_id: int | None = None
         self._sampled_at = 0.0
         self._sample()
@@ -69,6 +71,7 @@ class Monitor:
             self._sample()
         except OSError as error:
             self.breakers, self.pools, self.problem = {}, {}, describe(error)
+            self.evidence = None
 
     def _sample(self) -> None:
         store = Store._view(self.path)
@@ -81,6 +84,9 @@ class Monitor:
                 watched.advance(status, now - self._sampled_at)
             self.breakers[breaker.name] = watched or Watched(status)
         self._sum_pools(self.pools if known else {})
+        self.evidence = shadow.sentence(
+            self.breakers[each.name].status for each in breakers if each.settings["shadow"]
+        )
         self.problem = damage[0] if damage else _troubles(store, breakers)
         self._store_id, self._sampled_at = store._id, now
 

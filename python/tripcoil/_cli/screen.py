@@ -11,7 +11,6 @@ from rich.console import Console, ConsoleOptions
 from rich.text import Text
 
 from tripcoil import State
-from tripcoil._cli import shadow
 from tripcoil._cli.columns import COLUMNS, GAP, Column, applicable, duration, fit
 from tripcoil._cli.pools import indent
 from tripcoil._cli.sampling import HISTORY, Monitor, Traffic, Watched
@@ -171,8 +170,8 @@ class Screen:
         width, height = options.max_width, options.height or options.size.height
         problem = Text(self._monitor.problem or "", "bold red").wrap(console, width)
         notes = list(problem) if self._monitor.problem else []
-        if evidence := shadow.sentence(each.status for each in self._monitor.breakers.values()):
-            notes += Text(f"in shadow: {evidence}", "bold").wrap(console, width)
+        if self._monitor.evidence:
+            notes += Text(f"in shadow: {self._monitor.evidence}", "bold").wrap(console, width)
         self._page = max(1, height - _FRAME_LINES - len(notes))
         self._keep_in_view()
 
@@ -214,7 +213,7 @@ class Screen:
         everything = [watched.status for watched in self._monitor.breakers.values()]
         optional = [COLUMNS[key] for key in _OPTIONAL]
         unused = set(optional) - set(applicable(optional, everything))
-        if not shadow.sentence(everything):
+        if not self._monitor.evidence:
             unused.update(_IN_SHADOW)
         widths = {column: size for column, size in _WIDTHS.items() if column not in unused}
 

@@ -22,15 +22,18 @@ def sentence(statuses: Iterable[Status]) -> str | None:
     return f"would have rejected {calls}, of which {failures:,} failed{waiting}"
 
 
+def still_in(statuses: Iterable[Status]) -> list[Status]:
+    """The counts outlast a shadow, but are no news once it has ended."""
+    return [status for status in statuses if status.get("settings", {}).get("shadow")]
+
+
 def notes(statuses: Iterable[Status]) -> Iterator[str]:
     """For the foot of a table: a line for each that has such calls, and one for the rest."""
     unused = 0
-    for status in statuses:
-        lasts = status.get("settings", {}).get("shadow")
+    for status in still_in(statuses):
         if words := sentence([status]):
-            when = "in shadow" if lasts else "before its shadow ended"
-            yield f"{when}, {shown(status['name'])} {words}"
-        elif lasts and not status["rejected"]:
+            yield f"in shadow, {shown(status['name'])} {words}"
+        elif not status["rejected"]:
             unused += 1
     if unused:
         yield f"in shadow, {_counted(unused, 'breaker')} would have rejected nothing"

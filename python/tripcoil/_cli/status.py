@@ -56,7 +56,7 @@ def run(args: Namespace) -> int:
         for key, value in status.items():
             if value is not None and key not in hidden:
                 print(f"{key:20} {_FORMATS.get(key, str)(value)}")
-        if evidence:
+        if evidence and shadow.still_in([status]):
             print(f"{'in shadow':20} {evidence}")
         for heading, texts in in_force.details(status):
             for row, line in enumerate(texts):
