@@ -17,15 +17,21 @@ from prometheus_client.parser import text_string_to_metric_families
 
 import tripcoil
 import tripcoil.opentelemetry
-from tripcoil import _metrics
+from tripcoil import _live, _metrics
 
 MEASUREMENT_CONSUMER = "opentelemetry.sdk.metrics._internal.measurement_consumer"
 
 
 @pytest.fixture(autouse=True)
+def without_earlier_tests_breakers(monkeypatch):
+    monkeypatch.setattr(_live, "_live", {})
+    monkeypatch.setattr(_live, "_forget", _live._live.pop)
+    monkeypatch.setattr(_live, "_stores", {})
+
+
+@pytest.fixture(autouse=True)
 def sdk_clock(monkeypatch):
     """The clock of a collection's timeout, which a busy machine would otherwise pass."""
-    gc.collect()
     clock = SimpleNamespace(now=0)
     monkeypatch.setattr(f"{MEASUREMENT_CONSUMER}.time_ns", lambda: clock.now)
     return clock
@@ -118,7 +124,7 @@ def test_past_the_limit_known_names_stay_and_one_warning_says_why(monkeypatch, c
     monkeypatch.setattr(tripcoil.opentelemetry, "_METERS", 2)
     reader, group = InMemoryMetricReader(), tripcoil.Group("many")
     instrumented(reader)
-    used(group, range(200 - len({key[1] for key in expected()})))
+    used(group, range(200))
     known = collected(reader)
     assert known == expected()
     assert not caplog.records
