@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib.util
+import binascii
 import os
 import re
 import shutil
@@ -9,7 +10,6 @@ import signal
 import stat
 import sys
 import tempfile
-import zlib
 from argparse import REMAINDER, ArgumentParser, Namespace
 from collections.abc import Sequence
 
@@ -90,7 +90,7 @@ def default_store() -> str:
         user = f"-{os.geteuid()}"
     here = os.getcwd()
     label = re.sub(r"[^\w-]+", "_", os.path.basename(here), flags=re.ASCII)[:40].strip("-")
-    name = f"{label or 'root'}-{zlib.crc32(os.fsencode(here)):08x}"
+    name = f"{label or 'root'}-{binascii.crc32(os.fsencode(here)):08x}"
     return os.path.join(tempfile.gettempdir(), f"tripcoil{user}", name)
 
 
