@@ -102,6 +102,7 @@ $(foreach system,x86_64 arm64 windows macos-arm64 macos-x86_64,$(eval $(call con
 # main thread's before it raised RecursionError.
 MUSL_PYTHON := $(patsubst python%,%,$(notdir $(realpath /usr/bin/python3)))
 
+.PRECIOUS: $(PLATFORMS)/musl/%/run
 $(PLATFORMS)/musl/%/run: $(PLATFORMS)/sources/python%/.ready
 	@echo "Building CPython $* with musl in $(@D)"
 	@rm -rf $(@D) && mkdir -p $(@D)/include && cd $(@D) && { \

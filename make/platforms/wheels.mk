@@ -77,7 +77,7 @@ $(PLATFORMS)/%/.installed: $(PLATFORMS)/%/wheel/.ready $(SITE)/.ready $(PLATFORM
 
 # Runs pytest from outside the checkout. Takes the CPython's folder, and the tests.
 foreign_pytest = cd / && $(PYTHON) $(CURDIR)/tests/platforms/with_redis.py \
-	$1/run -m pytest -q -p no:cacheprovider $(PYTEST_FLAGS) $(abspath $2)
+	$1/run -m pytest -q -o cache_dir=$1/pytest $(PYTEST_FLAGS) $(abspath $2)
 
 $(PLATFORMS)/%/tested-wheel: $(PLATFORMS)/%/.installed
 	$(call foreign_pytest,$(<D),tests/platforms/test_wheel.py)
