@@ -324,6 +324,16 @@ def fronts(postgresql):
     servers["german"].close()
 
 
+def test_in_another_language_a_cancellation_is_still_no_timeout(driver, fronts, open_url):
+    database = open_url(fronts["german"].url(driver))
+    with pytest.raises(exc.DBAPIError, match="Benutzer"):
+        database.query("SELECT pg_cancel_backend(pg_backend_pid()), pg_sleep(60)")
+    assert counts(database.breaker) == (1, 0)
+    with pytest.raises(exc.DBAPIError, match="Zeit"):
+        database.query("SET statement_timeout = 10", "SELECT pg_sleep(60)")
+    assert counts(database.breaker) == (2, 1)
+
+
 @pytest.mark.parametrize("front", ["english", "pgbouncer", "german"])
 @pytest.mark.parametrize("wrong", ["password", "user", "database", "parameter"])
 def test_a_wrong_login_counts_as_nothing(driver, fronts, open_url, front, wrong):

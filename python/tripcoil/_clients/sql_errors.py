@@ -92,8 +92,12 @@ _MESSAGES = [
 ]
 # The classes for a bad argument, whose message may quote it.
 _MISTAKES = ("DataError", "ProgrammingError", "ClientConfigurationError")
-# Under the code of a statement's timeout.
-_CANCELLED = re.compile("due to user request|COPY")
+# Under the code of a statement's timeout. Only the word "user", in each of the server's languages,
+# tells a cancellation from that: both come from one function of the server's.
+_CANCELLED = re.compile(
+    "due to user request|COPY|Benutzer|usu[aá]rio|utilisateur|utente|användare|użytkownik|kullanıc"  # noqa: RUF001
+    "|пользовател|користувач|ユーザ|사용자|用户|使用者|მომხმარებ"
+)
 _MEANING, _JUDGED = "_tripcoil_meaning", "_tripcoil_judged"
 
 
