@@ -75,6 +75,33 @@ def test_filters_that_capture_different_values_stay_apart():
     assert excusing(KeyError) is not excusing(OSError)
 
 
+def test_a_listener_that_each_client_adds_is_called_once():
+    heard, others = [], []
+
+    def note(event):
+        heard.append("function")
+
+    for _ in range(3):
+        group = group_of()
+        group.on("state", note)
+        group.on("state", lambda event: heard.append("lambda"))
+        group.on("state", others.append)
+    for word in "ab":
+        group.on("state", lambda event, word=word: heard.append(word))
+    group["http://shop.test"].trip()
+    assert (heard, len(others)) == (["function", "lambda", "a", "b"], 1)
+
+
+def test_it_stays_until_each_has_unsubscribed():
+    heard, breaker = [], group_of()["http://shop.test"]
+    first, second = (group_of().on("state", heard.append) for _ in range(2))
+    first(), first()
+    breaker.trip()
+    second()
+    breaker.reset()
+    assert [event.new for event in heard] == ["open"]
+
+
 def test_the_groups_are_bounded_but_one_in_use_is_never_lost(monkeypatch):
     monkeypatch.setattr(sharing, "KEPT", 3)
     in_use, busy = group_of(name="in use"), weakref.ref(group_of(name="busy"))

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 from tripcoil import Breaker
 from tripcoil._clients.keys import room_for_keys, shortened
-from tripcoil._group import Group
+from tripcoil._clients.sharing import SharedGroup
 
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 _HANDSHAKE_SCHEMES = {"ws": "http", "wss": "https"}
@@ -43,7 +43,7 @@ def _host(host: str) -> str:
     return host
 
 
-class Origins(Group):
+class Origins(SharedGroup):
     """A group in which any URL finds the breaker of its origin."""
 
     def _key(self, url: str) -> str:
@@ -51,7 +51,7 @@ class Origins(Group):
             raise TypeError(f"a URL must be a string, not {type(url).__name__}; write str(url)")
         if super().__contains__(url):
             return url
-        # The model SDKs' keys go on after the origin and a space.
+        # A key may go on after the origin and a space, with a route or a model.
         start, space, rest = url.partition(" ")
         key = origin(start) + (space + rest if start == address_of(start) else "")
         return shortened(key, room_for_keys(self.name))

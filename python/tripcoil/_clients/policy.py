@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 from tripcoil import Breaker
 from tripcoil._clients.checks import require
 from tripcoil._clients.keys import room_for_keys, shortened, without_credentials
-from tripcoil._clients.sharing import shared_group
+from tripcoil._clients.sharing import SharedGroup, shared_group
 from tripcoil._group import Group
 
 Request = TypeVar("Request")
@@ -46,7 +46,7 @@ class Policy(Generic[Request]):
     status_type: ClassVar[type | tuple[type, ...]] = int
     status_words: ClassVar[str] = "whole numbers"
     # The group to make when keys are addresses, if users may spell those in several ways.
-    address_group: ClassVar[type[Group]] = Group
+    address_group: ClassVar[type[Group]] = SharedGroup
     # Settings that the client's own outcomes replace, and the option to use instead of each.
     replaced: ClassVar[dict[str, str]] = {"errors": "ignore", "is_failure": "ignore_statuses"}
     # For a guard that an `Everywhere` made.
@@ -67,6 +67,7 @@ class Policy(Generic[Request]):
         if key is not None and not callable(key):
             raise TypeError(f"key must be a function of the request, not {key!r}")
         self._key, self._server = key, server
+        self._arguments: tuple[Any, ...] = (default_name, server)
         self._default_keys: dict[str, str] = {}
         self.ignored = frozenset(self.checked_statuses("ignore_statuses", ignore_statuses))
         if group is None:
@@ -108,7 +109,7 @@ class Policy(Generic[Request]):
         for setting, instead in self.replaced.items():
             if settings.get(setting) is not None:
                 raise TypeError(f"{setting} does not apply to a guarded client; use {instead}")
-        return (Group if self._key else self.address_group)(name, **settings)
+        return (SharedGroup if self._key else self.address_group)(name, **settings)
 
     @classmethod
     def checked_statuses(cls, option: str, statuses: Iterable[Any] | None) -> tuple[Any, ...]:
@@ -147,4 +148,4 @@ class Policy(Generic[Request]):
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Sessions are pickled. The copy is one more guard with the same options.
-        return functools.partial(type(self), self.group.name, self._server, **self._options), ()
+        return functools.partial(type(self), *self._arguments, **self._options), ()

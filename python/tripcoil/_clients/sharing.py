@@ -6,14 +6,18 @@ Each step on these dicts is atomic, so there is no lock for a fork to leave held
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import weakref
-from collections import OrderedDict
+from collections import Counter, OrderedDict
 from collections.abc import Callable, Hashable, Mapping
 from datetime import timedelta
+from types import BuiltinMethodType, FunctionType, MethodType
 from typing import Any
 
+from tripcoil import _group
 from tripcoil._alike import alike
+from tripcoil._events import Listener, Unsubscribe
 from tripcoil._group import Group
 
 KEPT = 1000
@@ -35,6 +39,40 @@ def shared_group(
         if len(_kept) > KEPT:
             _kept.popitem(last=False)
     return group
+
+
+class SharedGroup(Group):
+    """A group that outlives its clients. A listener that each of them adds is called once."""
+
+    def __init__(self, name: str, **settings: Any) -> None:
+        self._times_added: Counter[Hashable] = Counter()
+        super().__init__(name, **settings)
+
+    def on(self, event: str, listener: Listener) -> Unsubscribe:
+        """Like `Group.on`. The listener stays until all who added it have unsubscribed."""
+        self._listeners.subscribe(event, listener)()  # which checks both
+        subscriptions, token = getattr(self._listeners, event), (event, _identity(listener))
+        with _group._naming:
+            self._times_added[token] += 1
+            subscriptions.setdefault(token, listener)
+
+        @functools.cache  # so that a second call does nothing
+        def unsubscribe() -> None:
+            with _group._naming:
+                self._times_added[token] -= 1
+                if not self._times_added[token]:
+                    del self._times_added[token], subscriptions[token]
+
+        return unsubscribe
+
+
+def _identity(listener: Any) -> Hashable:
+    """Equal for the new objects that a method or a lambda is each time that its line runs."""
+    if isinstance(listener, FunctionType):
+        defaults = (*(listener.__defaults__ or ()), *(listener.__kwdefaults__ or {}).values())
+        held = (listener.__code__, listener.__globals__, *(listener.__closure__ or ()), *defaults)
+        return tuple(map(id, held))
+    return listener if isinstance(listener, MethodType | BuiltinMethodType) else id(listener)
 
 
 class _Filter:
