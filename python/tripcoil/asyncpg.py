@@ -17,6 +17,7 @@ from tripcoil._clients import sql_errors
 from tripcoil._clients.checks import describe, require_names
 from tripcoil._clients.everywhere import Everywhere
 from tripcoil._clients.rejection import ClientRejection
+from tripcoil._clients.sql_places import place_of, postgresql_place
 from tripcoil._clients.sql_sessions import (
     BULK,
     PREPARING,
@@ -29,7 +30,6 @@ from tripcoil._clients.sql_sessions import (
     SqlCall,
     SqlPolicy,
     is_nested,
-    place_of,
 )
 from tripcoil._clients.subclasses import subclass
 from tripcoil._clients.wrapping import UNCHANGED, Context, Hook, Hooks, wrapped
@@ -145,14 +145,11 @@ def _place(target: Any) -> tuple[str, bool]:
     url = urllib.parse.urlsplit(given.get("dsn") or next(iter(target._connect_args), None) or "")
     given = dict(urllib.parse.parse_qsl(url.query)) | given
     host = given.get("host") or urllib.parse.unquote(url.netloc.rpartition("@")[2])
-    hosts, ports = (
-        ",".join(map(str, each)) if isinstance(each, list | tuple) else each
-        for each in (host, given.get("port"))
-    )
     database = given.get("database") or given.get("dbname") or url.path[1:]
-    place = place_of(hosts, ports, database, given.get("target_session_attrs"))
-    # Without a host, a pool may have a `connect` of the program's, which can lead anywhere.
-    return place or "postgresql", bool(host) or isinstance(target, _Attempt)
+    # A `connect` of the program's can lead anywhere.
+    connect = getattr(target, "_connect", asyncpg.connect)
+    is_distinct = bool(host) or getattr(connect, "__module__", None) == "asyncpg.connection"
+    return postgresql_place(given | {"host": host, "dbname": database}), is_distinct
 
 
 def guard(
@@ -177,7 +174,7 @@ def guard(
 
 def _attach(target: Any, options: Any) -> SqlPolicy:
     place, is_distinct = _place(target)
-    policy = SqlPolicy("sql", place, None if is_distinct else object(), **options)
+    policy = SqlPolicy.of(place, "" if is_distinct else None, options)
     database = Database(_Call, policy, place, place)
     _patch()
     if isinstance(target, asyncpg.Pool):

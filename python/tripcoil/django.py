@@ -20,6 +20,7 @@ from tripcoil._clients import sql_errors
 from tripcoil._clients.checks import require
 from tripcoil._clients.everywhere import Everywhere
 from tripcoil._clients.rejection import ClientRejection
+from tripcoil._clients.sql_places import other_place, postgresql_place, sqlite_place
 from tripcoil._clients.sql_sessions import (
     FINISHING,
     PREPARING,
@@ -29,7 +30,6 @@ from tripcoil._clients.sql_sessions import (
     Session,
     SqlCall,
     SqlPolicy,
-    place_of,
 )
 from tripcoil._clients.wrapping import UNCHANGED, Context, Hook, Hooks
 
@@ -102,13 +102,13 @@ class _Call(SqlCall):
 
 
 def _place(connection: Any) -> str:
-    """The default key. Settings that name no server may still differ in their OPTIONS."""
-    settings, options = connection.settings_dict, connection.settings_dict["OPTIONS"]
-    host = settings["HOST"] or options.get("host") or options.get("service")
-    if not host and connection.vendor != "sqlite":
-        return str(connection.alias)
-    port = settings["PORT"] or options.get("port")
-    return place_of(host, port, settings["NAME"], options.get("target_session_attrs"))
+    """The default key. An alias would not do, as every project has a `default`."""
+    settings, vendor = connection.settings_dict, connection.vendor
+    if vendor == "sqlite":
+        return sqlite_place(settings["NAME"]) or str(connection.alias)
+    named = {"host": settings["HOST"], "port": settings["PORT"], "database": settings["NAME"]}
+    given = settings["OPTIONS"] | {name: value for name, value in named.items() if value}
+    return postgresql_place(given) if vendor == "postgresql" else other_place(vendor, given)
 
 
 def _session(connection: Any) -> Session | None:

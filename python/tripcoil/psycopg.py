@@ -18,6 +18,7 @@ from tripcoil._clients import sql_errors
 from tripcoil._clients.checks import describe, require_names
 from tripcoil._clients.everywhere import Everywhere
 from tripcoil._clients.rejection import ClientRejection
+from tripcoil._clients.sql_places import place_of, postgresql_place
 from tripcoil._clients.sql_sessions import (
     FINISHING,
     PREPARING,
@@ -31,7 +32,6 @@ from tripcoil._clients.sql_sessions import (
     SqlCall,
     SqlPolicy,
     is_nested,
-    place_of,
 )
 from tripcoil._clients.wrapping import UNCHANGED, Context, Hook, Hooks, wrapped
 
@@ -178,10 +178,7 @@ def _place(target: Any) -> tuple[str, bool]:
         return place_of(target.info.host, target.info.port, target.info.dbname), True
     if callable(target.conninfo) or callable(target.kwargs):
         return target.name, False
-    given = conninfo_to_dict(target.conninfo) | (target.kwargs or {})
-    host = given.get("host") or given.get("hostaddr") or given.get("service")
-    role = given.get("target_session_attrs")
-    return place_of(host, given.get("port"), given.get("dbname"), role) or "postgresql", True
+    return postgresql_place(conninfo_to_dict(target.conninfo) | (target.kwargs or {})), True
 
 
 def guard(
@@ -212,7 +209,7 @@ class _Attempt(SimpleNamespace):
 
 def _attach(target: Any, options: Any) -> SqlPolicy:
     place, is_distinct = _place(target)
-    policy = SqlPolicy("sql", place, None if is_distinct else object(), **options)
+    policy = SqlPolicy.of(place, "" if is_distinct else None, options)
     database = Database(_Call, policy, place, place)
     _patch()
     if isinstance(target, psycopg.BaseConnection | _Attempt):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -17,6 +18,7 @@ from tripcoil._clients.checks import require, require_names
 from tripcoil._clients.everywhere import Everywhere
 from tripcoil._clients.rejection import ClientRejection
 from tripcoil._clients.sql_errors import Meaning
+from tripcoil._clients.sql_places import other_place, place_of, postgresql_place, sqlite_place
 from tripcoil._clients.sql_sessions import (
     FINISHING,
     PREPARING,
@@ -26,7 +28,6 @@ from tripcoil._clients.sql_sessions import (
     Session,
     SqlCall,
     SqlPolicy,
-    place_of,
 )
 from tripcoil._clients.wrapping import UNCHANGED, Context, Hook, InheritedHooks, wrapped
 
@@ -87,8 +88,9 @@ class _AsyncpgCall(SqlCall):
     bulkhead_full = _AsyncpgBulkheadFullError
 
 
-def _place(url: URL) -> tuple[str, bool]:
-    """The default key, and whether it tells this database from every other."""
+def _place(engine: Any) -> tuple[str, object]:
+    """The default key, and where the database is if the key does not say, or None if unknown."""
+    url, kind = engine.url, engine.url.get_backend_name()
 
     def given(*names: str) -> str:
         return ",".join(each for name in names for each in url.normalized_query.get(name, ()))
@@ -96,8 +98,20 @@ def _place(url: URL) -> tuple[str, bool]:
     host = url.host or given("host") or given("hostaddr", "unix_socket", "service")
     database = (url.database or given("dbname", "service_name")).partition("?")[0]
     place = place_of(host, url.port or given("port"), database, given("target_session_attrs"))
-    is_file = url.get_backend_name() == "sqlite" and database not in ("", ":memory:")
-    return place or url.get_backend_name(), bool(host) or is_file
+    found = place if host else _destination(kind, database, engine.pool._creator)
+    return place or kind, "" if found == (place or kind) else found
+
+
+def _destination(kind: str, database: str, create: Any) -> object:
+    """Where an engine without a host connects. Only its creator has its `connect_args`."""
+    held = inspect.getclosurevars(create).nonlocals if inspect.isfunction(create) else {}
+    is_own = "cparams" in held  # as opposed to the program's
+    if kind == "sqlite":
+        name = (held.get("cargs_tup") or held.get("cargs") or [database])[0] if is_own else database
+        return sqlite_place(name) or (object() if is_own else None)  # in memory, or unknown
+    if is_own and kind == "postgresql":
+        return postgresql_place(held["cparams"])
+    return other_place(kind, held["cparams"]) if is_own and kind in ("mysql", "mariadb") else None
 
 
 class _EngineHooks:
@@ -201,8 +215,9 @@ def _attach(engine: Any, options: Any) -> SqlPolicy:
     require_names(sqlalchemy, engine.pool, "_creator", "_invoke_creator")
     require_names(sqlalchemy, engine.dialect, "detect_autocommit_setting")
     url = engine.url
-    place, is_distinct = _place(url)
-    policy = SqlPolicy("sql", place, None if is_distinct else object(), **options)
+    # Kept, since the hooks replace the creator.
+    place, whereabouts = vars(engine.dialect).setdefault("_tripcoil_place", _place(engine))
+    policy = SqlPolicy.of(place, whereabouts, options)
     login = URL.create("sql", url.username, url.password).render_as_string(hide_password=False)
     kind = _AsyncpgCall if engine.driver == "asyncpg" else _Call
     made = _EngineHooks(engine, Database(kind, policy, url, login + place))

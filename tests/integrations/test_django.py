@@ -14,7 +14,7 @@ from .databases import counts
 django_settings = sql_clients.django_settings
 
 PROJECT = """
-import threading, django, django.conf, tripcoil.django
+import os, threading, django, django.conf, tripcoil.django
 
 breakers = tripcoil.django.guard(failure_threshold=1)  # before the settings, as in settings.py
 sqlite = lambda name: {"ENGINE": "django.db.backends.sqlite3", "NAME": name}
@@ -41,10 +41,10 @@ for alias in ("archive", "archive", "default"):
     thread.join()
 with transaction.atomic():
     Item.objects.create()
-    breakers["shop.db"].trip()
+    breakers[os.path.abspath("shop.db")].trip()
     Item.objects.get_or_create(id=7)
 count("default")
-breakers["shop.db"].reset()
+breakers[os.path.abspath("shop.db")].reset()
 count("default")
 """
 

@@ -25,6 +25,10 @@ def _renew_lock() -> None:
 register_at_fork(after_in_child=_renew_lock)
 
 
+class Automatic(dict[str, Any]):
+    """Options that are for every client, and were not chosen for the one at hand."""
+
+
 class Everywhere:
     """`attach(client, options)` guards a client, and `policy_of(client)` finds any guard of it."""
 
@@ -40,7 +44,7 @@ class Everywhere:
 
     def begin(self, options: dict[str, Any]) -> Callable[[], None]:
         """Have `reach` guard with these options, until the function that this returns is called."""
-        self._options = options
+        self._options = Automatic(options)
         return self._undo
 
     def _undo(self) -> None:

@@ -11,16 +11,19 @@ from __future__ import annotations
 import contextlib
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from time import monotonic
 from typing import Any, NamedTuple
 
 from tripcoil import State
 from tripcoil._clients import sql_errors
 from tripcoil._clients.database_call import DatabaseCall, DatabasePolicy
+from tripcoil._clients.everywhere import Automatic
+from tripcoil._clients.keys import default_name
 from tripcoil._clients.scope import Scope
 from tripcoil._clients.sql_errors import Meaning
 from tripcoil._clients.wrapping import UNCHANGED, Context
+from tripcoil._settings import MadeUpName
 
 # Seconds. A connection that is already dead fails within this, one that has been unused for longer
 # is idle, and a database that has work and has answered nothing for longer may be stuck.
@@ -87,13 +90,19 @@ class SqlPolicy(DatabasePolicy):
     def default_key(self, address: str) -> str:
         return re.sub("^sql://([^@/]*@)?", "", address)
 
+    @classmethod
+    def of(cls, place: str, whereabouts: object, options: Mapping[str, Any]) -> SqlPolicy:
+        """`whereabouts` tells the database from others of its key, or is None if nothing can.
 
-def place_of(host: object, port: object, database: object, role: object = None) -> str:
-    """`host:port/database` as far as they are known, and the `role` that picks among hosts."""
-    is_ipv6 = re.fullmatch("[0-9a-fA-F.]*:[0-9a-fA-F.]*:[0-9a-fA-F:.]*", str(host))
-    server = (f"[{host}]" if is_ipv6 else str(host or "")) + (f":{port}" if port else "")
-    picked = f"?{role}" if role and role != "any" else ""
-    return "/".join(filter(None, (server, str(database or "")))) + picked
+        If it is text, it is in the group's default name.
+        """
+        if whereabouts is not None:
+            name = default_name("sql", isinstance(whereabouts, str) and whereabouts)
+            return cls(name, place, whereabouts or None, **options)
+        # A store knows only names, so this one stays out of any that was not given for it.
+        if isinstance(options, Automatic):
+            options = {name: value for name, value in options.items() if name != "store"}
+        return cls(MadeUpName("sql"), place, object(), **options)
 
 
 class Database:
