@@ -6,7 +6,7 @@ import asyncio
 import functools
 import sys
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -24,10 +24,9 @@ from tripcoil._clients.checks import (
     warn_unguarded,
 )
 from tripcoil._clients.http import HttpCall, HttpPolicy, is_answer, is_unwrapped_outage
-from tripcoil._clients.keys import default_name
 from tripcoil._clients.patches import Patches
 from tripcoil._clients.rejection import ClientRejection
-from tripcoil._clients.sharing import KEPT
+from tripcoil._clients.routes import configured_proxies, proxy_route
 from tripcoil._clients.tables import FAILING
 from tripcoil._clients.tries import Tries
 
@@ -112,9 +111,7 @@ class BreakerMiddleware:
     """
 
     def __init__(self, **options: Unpack[HttpOptions[aiohttp.ClientRequest]]) -> None:
-        require_names(aiohttp, aiohttp.BaseConnector, "_available_connections")
-        require_names(aiohttp, aiohttp.StreamReader, "_timer")
-        self._policy: HttpPolicy[aiohttp.ClientRequest] = HttpPolicy("http", **options)
+        self._policy = _policy_for(None, options)
 
     @property
     def group(self) -> tripcoil.Group:
@@ -135,7 +132,8 @@ class BreakerMiddleware:
             tries.join(request)
         dropped, tries.last_error, tries.is_queued = tries.last_error, None, False
         try:
-            call = _Call(self._policy, request, f"{url.scheme}://{url.raw_authority}")
+            route = _socket_of(session) or proxy_route(request.proxy)
+            call = _Call(self._policy, request, f"{url.scheme}://{url.raw_authority}", route)
         except _Rejection:
             if dropped is None:
                 raise
@@ -161,14 +159,21 @@ class BreakerMiddleware:
         return response
 
 
-def _socket_of(session: aiohttp.ClientSession) -> object:
-    """The path of a session's Unix socket, which is its server whatever the URL, or None."""
-    return session.connector.path if isinstance(session.connector, aiohttp.UnixConnector) else None
+def _socket_of(session: aiohttp.ClientSession) -> str:
+    connector = session.connector
+    return str(connector.path) if isinstance(connector, aiohttp.UnixConnector) else ""
 
 
-def _middleware_for(options: Any, socket: object) -> BreakerMiddleware:
-    named = {"name": default_name("http", socket)} if options.get("group") is None else {}
-    return BreakerMiddleware(**named | options)
+def _policy_for(routes: Iterable[str] | None, options: Any) -> HttpPolicy[aiohttp.ClientRequest]:
+    require_names(aiohttp, aiohttp.BaseConnector, "_available_connections")
+    require_names(aiohttp, aiohttp.StreamReader, "_timer")
+    return HttpPolicy("http", None, routes, **options)
+
+
+def _middleware_for(routes: Iterable[str], options: Any) -> BreakerMiddleware:
+    middleware = BreakerMiddleware.__new__(BreakerMiddleware)
+    middleware._policy = _policy_for(routes, options)
+    return middleware
 
 
 def guard(
@@ -188,7 +193,9 @@ def guard(
     require("session", session, aiohttp.ClientSession, "an aiohttp.ClientSession")
     require_names(aiohttp, session, "_request", "_middlewares")
     refuse_if_guarded("session", _has_breaker(session._middlewares))
-    middleware = _middleware_for(options, _socket_of(session))
+    proxies = {"all": getattr(session, "_default_proxy", None)}
+    routes = configured_proxies(proxies, session.trust_env) | {_socket_of(session)}
+    middleware = _middleware_for(routes, options)
     mark_guarded("session", session)
     # A cycle would delay the session's warning that it was never closed.
     reference, earlier = weakref.ref(session), vars(session).get("_request")
@@ -209,8 +216,7 @@ class _AnySession:
     """The innermost middleware of every request."""
 
     def __init__(self, options: dict[str, Any]) -> None:
-        self._guarding = functools.lru_cache(KEPT)(functools.partial(_middleware_for, options))
-        self._guarding(None)  # which checks the library now
+        self._guarding = _middleware_for((), options)
         self._has_given_up = False
 
     async def __call__(self, request: aiohttp.ClientRequest, handler: Any) -> Any:
@@ -222,7 +228,7 @@ class _AnySession:
             self._has_given_up = True
             warn_unguarded("aiohttp", error)
         else:
-            return await self._guarding(_socket_of(request.session))(request, handler)
+            return await self._guarding(request, handler)
         return await handler(request)
 
 

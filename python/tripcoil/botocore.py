@@ -25,6 +25,7 @@ from tripcoil._clients.everywhere import Everywhere
 from tripcoil._clients.http import HttpCall, HttpPolicy, is_answer, is_unwrapped_outage
 from tripcoil._clients.origins import address_of
 from tripcoil._clients.rejection import ClientRejection
+from tripcoil._clients.routes import proxy_route
 from tripcoil._clients.tables import FAILING
 from tripcoil._clients.tries import Tries
 from tripcoil._clients.uploads import watched
@@ -224,7 +225,7 @@ class _Hooks:
         if not (operation := _Operation.current()):  # it was guarded meanwhile
             return
         try:
-            call = _Call(self.policy, operation.request or request, address_of(request.url))
+            call = _Call(self.policy, operation.request or request, address_of(request.url), "")
         except Exception as error:  # a rejection, or a mistake in the user's key
             raise _Rejected(error) from None
         operation.call, operation.last_error, call.tries = call, None, operation
@@ -285,7 +286,9 @@ def _attach(client: Any, options: Any) -> HttpPolicy[AWSRequest]:
     require_names(botocore, endpoint, "make_request")
     require_names(botocore, StreamingChecksumBody, "_validate_checksum")
     service, events = client.meta.service_model, client.meta.events
-    policy: HttpPolicy[AWSRequest] = HttpPolicy(service.service_name, endpoint.host, **options)
+    proxies = getattr(endpoint.http_session, "_proxy_config", None)
+    routes = [proxy_route(proxies and proxies.proxy_url_for(endpoint.host))]
+    policy: HttpPolicy[Any] = HttpPolicy(service.service_name, endpoint.host, routes, **options)
     if earlier := vars(client).get("_tripcoil"):
         earlier.policy = policy
         return policy

@@ -10,6 +10,7 @@ from httpx import AsyncBaseTransport, BaseTransport, Request, Response
 
 import tripcoil
 from tripcoil._clients import httpx_transports as shared
+from tripcoil._clients.http import HttpPolicy
 from tripcoil._clients.rejection import ClientRejection
 
 if TYPE_CHECKING:
@@ -96,4 +97,4 @@ _PATCHES = shared.patches(_Call)
 
 def _guard_all(**options: Any) -> Callable[[], None]:
     """Guard every client that has no guard, and return the function that undoes it."""
-    return _PATCHES.begin(shared.policies(options))
+    return _PATCHES.begin(HttpPolicy("http", **options))

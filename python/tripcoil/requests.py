@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Self, Unpack
 import requests
 import urllib3
 from requests.adapters import BaseAdapter, HTTPAdapter
+from requests.utils import select_proxy
 
 import tripcoil
 from tripcoil._clients import layers
@@ -18,6 +19,7 @@ from tripcoil._clients.http import HttpCall, HttpPolicy, is_answer, is_unwrapped
 from tripcoil._clients.origins import address_of
 from tripcoil._clients.patches import Patches
 from tripcoil._clients.rejection import ClientRejection
+from tripcoil._clients.routes import configured_proxies, proxy_route, socket_route
 from tripcoil._clients.tables import FAILING, IGNORED
 from tripcoil._clients.uploads import watched
 from tripcoil._clients.urllib3_body import BODY_ERRORS, Body
@@ -79,13 +81,18 @@ class BulkheadFullError(_Rejection, tripcoil.BulkheadFullError):
     """A `tripcoil.BulkheadFullError` that is also a `requests.ConnectionError`."""
 
 
-def _send(
-    policy: HttpPolicy[Any], send: Any, /, request: Any, *args: Any, **kwargs: Any
-) -> requests.Response:
-    call = _Call(policy, request, address_of(request.url or ""))
+def _socket_of(adapter: object) -> str:
+    return "" if type(adapter) is HTTPAdapter else socket_route(getattr(adapter, "__dict__", {}))
+
+
+def _send(policy: Any, send: Any, adapter: Any, args: Any, kwargs: Any) -> requests.Response:
+    request, proxies = args[0] if args else kwargs["request"], kwargs.get("proxies")
+    url = request.url or ""
+    route = _socket_of(adapter) or proxy_route(proxies and select_proxy(url, proxies))
+    call = _Call(policy, request, address_of(url), route)
     request.body = watched(request.body, call)
     with call, layers.Sending():
-        response: requests.Response = send(request, *args, **kwargs)
+        response: requests.Response = send(*args, **kwargs)
     if call.responded(response.status_code, response.headers):
         Body.watch(response.raw, call)
     return response
@@ -105,7 +112,8 @@ class BreakerAdapter(BaseAdapter):
     ) -> None:
         super().__init__()
         require("adapter", adapter, BaseAdapter | None, "one of requests' adapters")
-        self._policy: HttpPolicy[requests.PreparedRequest] = HttpPolicy("http", **options)
+        routes = [socket] if (socket := _socket_of(adapter)) else None
+        self._policy: HttpPolicy[Any] = HttpPolicy("http", None, routes, **options)
         self._adapter: Any = adapter or HTTPAdapter()
 
     @property
@@ -130,7 +138,8 @@ class BreakerAdapter(BaseAdapter):
         self, request: requests.PreparedRequest, *args: Any, **kwargs: Any
     ) -> requests.Response:
         """For the session to call: send the request, or raise a rejection."""
-        response = _send(self._policy, self._adapter.send, request, *args, **kwargs)
+        inner = self._adapter
+        response = _send(self._policy, inner.send, inner, (request, *args), kwargs)
         # Digest authentication sends its second request through this attribute.
         response.connection = self  # type: ignore[assignment]
         return response
@@ -173,7 +182,9 @@ def guard(
     adapters = session.adapters.values()
     refuse_if_guarded("session", any(isinstance(each, BreakerAdapter) for each in adapters))
     guarded = _Adapters()
-    guarded.model = BreakerAdapter(**options)
+    routes = configured_proxies(session.proxies, session.trust_env) | set(map(_socket_of, adapters))
+    guarded.model = BreakerAdapter.__new__(BreakerAdapter)
+    guarded.model._policy = HttpPolicy("http", None, routes, **options)
     guarded.update(session.adapters)
     session.adapters = guarded
     return guarded.model.group
@@ -189,7 +200,7 @@ class _Call(HttpCall):
 def _send_any(policy: Any, send: Any, adapter: Any, args: Any, kwargs: Any) -> Any:
     if hasattr(getattr(adapter, "poolmanager", None), "_tripcoil"):  # the program's own guard
         return send(*args, **kwargs)
-    return _send(policy, send, *args, **kwargs)
+    return _send(policy, send, adapter, args, kwargs)
 
 
 _PATCHES = Patches((HTTPAdapter, "send", _send_any))

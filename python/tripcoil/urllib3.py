@@ -15,6 +15,7 @@ from tripcoil._clients.http import HttpCall, HttpPolicy, is_answer, is_unwrapped
 from tripcoil._clients.origins import address_of
 from tripcoil._clients.patches import Patches
 from tripcoil._clients.rejection import ClientRejection
+from tripcoil._clients.routes import proxy_route, socket_route
 from tripcoil._clients.subclasses import subclass
 from tripcoil._clients.tables import FAILING
 from tripcoil._clients.uploads import watched
@@ -102,6 +103,14 @@ class _Call(HttpCall):
             self.succeed()
 
 
+def _route(pool: Any) -> str:
+    """That of a pool, or of a manager's pools."""
+    given = pool.connection_pool_kw if isinstance(pool, PoolManager) else pool.conn_kw
+    if socks := given.get("_socks_options"):
+        return proxy_route(f"{socks['proxy_host']}:{socks['proxy_port'] or 1080}")
+    return proxy_route(pool.proxy) or socket_route(vars(pool)) or socket_route(given)
+
+
 def _urlopen(policy: HttpPolicy[_Request], urlopen: Any, pool: Any, args: Any, kwargs: Any) -> Any:
     given = dict(zip(("method", "url", "body", "headers"), args, strict=False)) | kwargs
     url = given.get("url")
@@ -112,7 +121,7 @@ def _urlopen(policy: HttpPolicy[_Request], urlopen: Any, pool: Any, args: Any, k
         port = f":{pool.port}" if pool.port else ""
         url = f"{pool.scheme}://{host}{port}/{url.removeprefix('/')}"
     request = _Request(given.get("method", ""), url, given.get("headers") or pool.headers)
-    call = _Call(policy, request, address_of(url))
+    call = _Call(policy, request, address_of(url), _route(pool))
     body = watched(given.get("body"), call)
     if len(args) > 2:
         args = (*args[:2], body, *args[3:])
@@ -168,7 +177,7 @@ def guard(
     expected = "a urllib3.PoolManager or a urllib3.HTTPConnectionPool"
     require("pool", pool, PoolManager | HTTPConnectionPool, expected)
     refuse_if_guarded("pool", "_tripcoil" in vars(pool))
-    policy: HttpPolicy[_Request] = HttpPolicy("http", **options)
+    policy: HttpPolicy[_Request] = HttpPolicy("http", None, [_route(pool)], **options)
     if isinstance(pool, PoolManager):
         vars(pool)["_tripcoil"] = policy
         _MANAGER.install(pool)

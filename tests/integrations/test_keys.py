@@ -24,7 +24,7 @@ def test_an_origin_has_one_spelling(connect, server, key, spellings):
     for url in spellings:
         assert client.get(url).status == 200
         assert url in client.group
-        assert client.group[url].name == f"http[{key}]"
+        assert client.group[url].name == f"http:127.0.0.1:{server.server_port}[{key}]"
     assert list(client.group) == [key]
     assert client.group[key].stats().successes == len(spellings)
 

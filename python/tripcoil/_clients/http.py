@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic
 
 from tripcoil import State
 from tripcoil._clients.keep_alive import Connections, died_while_idle
+from tripcoil._clients.keys import default_name
 from tripcoil._clients.origins import Origins, origin
 from tripcoil._clients.policy import Policy, Request
 from tripcoil._clients.stream import StreamedCall
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 
 
 _SWITCHING_PROTOCOLS = 101
+_VIA = " via "
 _MILLISECONDS = re.compile(r"[0-9]+(\.[0-9]+)?")
 # The libraries that read a peer's bytes for a client, and whose errors it may fail to wrap.
 _PROTOCOL_LIBRARIES = frozenset({"h2", "hpack", "hyperframe", "socksio"})
@@ -51,7 +53,11 @@ def is_unwrapped_outage(error: BaseException) -> bool:
 
 
 class HttpPolicy(Policy[Request]):
-    """An HTTP client's options. A call's address is its URL."""
+    """An HTTP client's options. A call's address is its URL, up to the path.
+
+    The `routes` that the client is set up with are in the group's default name, so that its keys
+    are plain origins. Any other route is in the key. A guard that sees no client gives None.
+    """
 
     option_names = (*Policy.option_names, "statuses", "retry_after")
     address_group = Origins
@@ -59,8 +65,9 @@ class HttpPolicy(Policy[Request]):
 
     def __init__(
         self,
-        default_name: str,
+        kind: str,
         server: str | None = None,
+        routes: Iterable[str] | None = (),
         /,
         *,
         statuses: Iterable[int] | None = None,
@@ -71,18 +78,26 @@ class HttpPolicy(Policy[Request]):
             raise TypeError(f"retry_after must be True or False, not {retry_after!r}")
         listed = None if statuses is None else self.checked_statuses("statuses", statuses)
         self._judging = None if listed is None else frozenset(listed), retry_after
-        super().__init__(default_name, server, **options)
+        self._routes = None if routes is None else tuple(sorted(set(routes) - {""}))
+        super().__init__(default_name(kind, ",".join(self._routes or ())), server, **options)
+        self._arguments = kind, server, self._routes
         table = failing_statuses(listed, tuple(self.ignored), retry_after)
         self.failing, self.ignored, self.obeyed = table
         self._options |= {"statuses": listed, "retry_after": retry_after}
         self.connections = Connections()
 
     def purpose(self) -> Any:
-        return super().purpose(), self._judging
+        return super().purpose(), self._judging, self._routes or ()
+
+    def routed(self, address: str, route: str) -> str:
+        """The address of a call that takes this route."""
+        is_usual = not route or self._routes is None or route in self._routes
+        return address if is_usual else f"{address}{_VIA}{route}"
 
     def default_key(self, address: str) -> str:
+        url, via, route = address.partition(_VIA)
         try:
-            return origin(address)
+            return origin(url) + via + route
         except ValueError:
             # The client has its own error for this URL, any part of which may be a password.
             return "invalid"
@@ -94,7 +109,8 @@ class HttpCall(StreamedCall):
     _policy: HttpPolicy[Any]
     tries: Tries | None = None  # of which this is one, if the client retries above the guard
 
-    def __init__(self, policy: HttpPolicy[Any], request: Any, address: str) -> None:
+    def __init__(self, policy: HttpPolicy[Any], request: Any, address: str, route: str) -> None:
+        address = policy.routed(address, route)
         super().__init__(policy, request, address)
         self._address, self._has_status = address, False
         self._excused_until = policy.connections.take(address)

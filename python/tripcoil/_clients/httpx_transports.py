@@ -8,17 +8,16 @@ from __future__ import annotations
 import copy
 import functools
 import sys
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Iterator
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar, Unpack
 
 from tripcoil._clients import layers
 from tripcoil._clients.checks import refuse_if_guarded, require, require_names
 from tripcoil._clients.http import HttpCall, HttpPolicy, is_answer, is_unwrapped_outage
-from tripcoil._clients.keys import default_name
 from tripcoil._clients.patches import Patches
 from tripcoil._clients.policy import Request
-from tripcoil._clients.sharing import KEPT
+from tripcoil._clients.routes import proxy_route
 from tripcoil._clients.tables import FAILING
 from tripcoil._clients.uploads import watched
 from tripcoil._errors import RejectedError
@@ -78,9 +77,19 @@ def _address(scheme: str, userinfo: bytes, host: bytes, port: int | None) -> str
     return f"{scheme}://{credentials}{name}{'' if port is None else f':{port}'}"
 
 
-def _socket_of(transport: Any) -> object:
-    """The path of a transport's Unix socket, which is its server whatever the URL, or None."""
-    return getattr(getattr(transport, "_pool", None), "_uds", None)
+def route_of(transport: Any) -> str:
+    """A transport's Unix socket or proxy. There is no public way to learn it."""
+    while isinstance(transport, Transport):
+        transport = transport._transport
+    pool = getattr(transport, "_pool", None)
+    if proxy := getattr(pool, "_proxy_url", None):
+        return proxy_route(f"{proxy.host.decode()}:{proxy.port or 80}")
+    return str(getattr(pool, "_uds", None) or "")
+
+
+def routes_of(client: Any) -> list[str]:
+    """The routes that a client is set up with."""
+    return [route_of(each) for each in (client._transport, *client._mounts.values())]
 
 
 class HttpxCall(HttpCall):
@@ -204,8 +213,8 @@ class Transport(Generic[Request, Response, Inner]):
         require(
             "transport", transport, base | Transport | None, f"an {library.__name__}.{self._base}"
         )
-        name = default_name("http", _socket_of(transport))
-        self._policy: HttpPolicy[Request] = HttpPolicy(name, **options)
+        routes = [route_of(transport)]
+        self._policy: HttpPolicy[Request] = HttpPolicy("http", None, routes, **options)
         self._transport: Any = transport or getattr(library, self._default)()
 
     @property
@@ -215,7 +224,7 @@ class Transport(Generic[Request, Response, Inner]):
 
     def _admit(self, request: Any) -> HttpxCall | None:
         """The request's call, or None for one that is not to be guarded."""
-        return self._call(self._policy, request, address(request))
+        return self._call(self._policy, request, address(request), route_of(self._transport))
 
 
 class SyncTransport(Transport[Request, Response, Inner]):
@@ -270,14 +279,16 @@ def guards_of(client: Any) -> list[Transport[Any, Any, Any]]:
     return [each for each in transports if isinstance(each, Transport)]
 
 
-def wrap_transports(client: Any, wrap: Callable[[Any], Transport[Any, Any, Any]]) -> Any:
-    """Wrap the default transport, and each mounted one in a copy of that wrapper. Returns it."""
-    client._transport = default = wrap(client._transport)
-    for pattern, transport in client._mounts.items():
-        if transport is not None:
-            client._mounts[pattern] = wrapper = copy.copy(default)
-            wrapper._transport = transport
-    return default
+def wrap_transports(client: Any, model: Transport[Any, Any, Any]) -> None:
+    """Put each of a client's transports inside a copy of `model`."""
+
+    def wrap(transport: Any) -> Any:
+        wrapper = copy.copy(model)
+        wrapper._transport = transport
+        return wrapper
+
+    client._transport = wrap(client._transport)
+    client._mounts.update({key: wrap(each) for key, each in client._mounts.items() if each})
 
 
 def guard(
@@ -289,29 +300,23 @@ def guard(
     require_names(library, client, "_transport", "_mounts")
     refuse_if_guarded("client", any(not each._is_automatic for each in guards_of(client)))
     kind = transports[isinstance(client, library.AsyncClient)]
-    group: Group = wrap_transports(client, lambda inner: kind(inner, **options)).group
-    return group
-
-
-def policies(options: dict[str, Any]) -> Callable[[object], HttpPolicy[Any]]:
-    """What `patches` begins with: it gives the policy for a Unix socket, or for None."""
-    return functools.lru_cache(KEPT)(
-        lambda socket: HttpPolicy(default_name("http", socket), **options)
-    )
+    model: Transport[Any, Any, Any] = object.__new__(kind)
+    model._policy = HttpPolicy("http", None, routes_of(client), **options)
+    wrap_transports(client, model)
+    return model.group
 
 
 def patches(kind: type[HttpxCall]) -> Patches:
-    """What guards every client of the library of these calls, once it is given `policies`."""
+    """What guards every client of the library of these calls, once it is given a policy."""
 
-    def send(policy_for: Any, handle: Any, transport: Any, args: Any, kwargs: Any) -> Any:
-        request, policy = args[0] if args else kwargs["request"], policy_for(_socket_of(transport))
-        return kind(policy, request, address(request)).send(handle, request)
+    def send(policy: Any, handle: Any, transport: Any, args: Any, kwargs: Any) -> Any:
+        request = args[0] if args else kwargs["request"]
+        return kind(policy, request, address(request), route_of(transport)).send(handle, request)
 
-    async def send_async(
-        policy_for: Any, handle: Any, transport: Any, args: Any, kwargs: Any
-    ) -> Any:
-        request, policy = args[0] if args else kwargs["request"], policy_for(_socket_of(transport))
-        return await kind(policy, request, address(request)).send_async(handle, request)
+    async def send_async(policy: Any, handle: Any, transport: Any, args: Any, kwargs: Any) -> Any:
+        request = args[0] if args else kwargs["request"]
+        call = kind(policy, request, address(request), route_of(transport))
+        return await call.send_async(handle, request)
 
     return Patches(
         (kind.library.HTTPTransport, "handle_request", send),

@@ -86,8 +86,9 @@ class Rejection(ClientRejection):
 class _Policy(HttpPolicy[Any]):
     """Unless the user gives a key, each model and kind of call at an origin has a breaker."""
 
-    def __init__(self, kind: type[ModelCall], server: str, /, **options: Any) -> None:
-        super().__init__(kind.sdk.__name__, server, **options)
+    def __init__(self, kind: type[ModelCall], client: Any, /, **options: Any) -> None:
+        routes = shared.routes_of(client._client)
+        super().__init__(kind.sdk.__name__, str(client.base_url), routes, **options)
         self.kind = kind
         if options.get("statuses") is None:
             self.failing = _FAILING - self.ignored
@@ -128,10 +129,10 @@ class ModelCall(shared.HttpxCall):
     sdk: ModuleType
     tries: _Tries
 
-    def __init__(self, tries: _Tries, request: Any) -> None:
+    def __init__(self, tries: _Tries, request: Any, route: str) -> None:
         self.library, self.tries, self._request = _library_of(request), tries, request
         tries.made, tries.last_error = tries.made + 1, None
-        super().__init__(tries.policy, request, shared.address(request))
+        super().__init__(tries.policy, request, shared.address(request), route)
 
     def complete(self, rejection: Any, request: Any) -> None:
         # Without the headers, which hold the API key.
@@ -189,8 +190,8 @@ class _Transport(shared.SyncTransport[Any, Any, Any], shared.AsyncTransport[Any,
 
     _is_automatic = True
 
-    def __init__(self, transport: Any) -> None:
-        self._transport = transport
+    def __init__(self) -> None:
+        self._transport = None  # until `wrap_transports` copies it
 
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "_transport"), name)
@@ -201,14 +202,13 @@ class _Transport(shared.SyncTransport[Any, Any, Any], shared.AsyncTransport[Any,
             return None
         if tries.policy.is_automatic and layers.is_counted():
             return None
-        return tries.policy.kind(tries, request)
+        return tries.policy.kind(tries, request, shared.route_of(self._transport))
 
 
 def _install_transports(http_client: Any, is_automatic: bool) -> None:
-    require_names(_library_of(http_client), http_client, "_transport", "_mounts")
     guards = shared.guards_of(http_client)
     if not guards:
-        shared.wrap_transports(http_client, _Transport)
+        shared.wrap_transports(http_client, _Transport())
     if not is_automatic:
         has_own = any(not isinstance(each, _Transport) for each in guards)
         refuse_if_guarded("client's http_client", has_own)
@@ -264,7 +264,8 @@ class Guards:
 
     def _attach(self, client: Any, options: Any, is_automatic: bool) -> _Policy:
         require_names(self._kind.sdk, client, "_client", *_HOOKS.by_name)
-        policy = _Policy(self._kind, str(client.base_url), **options)
+        require_names(_library_of(client._client), client._client, "_transport", "_mounts")
+        policy = _Policy(self._kind, client, **options)
         policy.is_automatic = is_automatic
         _install(client, policy)
         return policy
