@@ -5,6 +5,7 @@ import importlib
 import pickle
 import sys
 import threading
+import types
 from concurrent.futures import ThreadPoolExecutor
 
 import aiohttp
@@ -198,6 +199,22 @@ def test_an_application_in_the_process_is_no_server_and_its_own_calls_count(guar
     guard_all()
     httpx.Client(transport=httpx.WSGITransport(application)).get("http://inside.test")
     assert (counted("inside.test"), counted(server.url)) == ({}, {"http": (1, 0)})
+
+
+def test_aiobotocores_calls_are_not_judged_as_plain_http(guard_all, server, monkeypatch):
+    # The real one pins a release of botocore. It sends through aiohttp, as this does.
+    sdk = types.ModuleType("aiobotocore")
+    exec("async def send(session, url): return (await session.get(url)).status", vars(sdk))
+    monkeypatch.setitem(sys.modules, "aiobotocore", sdk)
+
+    async def main():
+        async with aiohttp.ClientSession() as session:
+            assert await sdk.send(session, f"{server.url}/status/503") == 503
+            await (await session.get(server.url)).read()
+
+    guard_all()
+    asyncio.run(main())
+    assert counted(server.url) == {"http": (1, 0)}
 
 
 def test_a_sessions_middlewares_still_run(guard_all, server):

@@ -20,6 +20,12 @@ def is_counted() -> bool:
     return Sending.current() is not None
 
 
+def is_skipped() -> bool:
+    """Whether this is a call of a package that is to stay unguarded."""
+    # aiobotocore has no guard, and as plain HTTP AWS's throttling would look like an outage.
+    return is_called_from(*skipped, *["aiobotocore"] * ("aiobotocore" in sys.modules))
+
+
 def is_called_from(*packages: str) -> bool:
     """Whether the code of one of these packages is on the stack."""
     prefixes = tuple(f"{package}." for package in packages)

@@ -39,6 +39,6 @@ class Patches:
 
     def _pass(self, wrapper: Wrapper, method: Any, owner: Any, args: Any, kwargs: Any) -> Any:
         state = self._state
-        if state is None or layers.is_counted() or layers.is_called_from(*layers.skipped):
+        if state is None or layers.is_counted() or layers.is_skipped():
             return method(*args, **kwargs)
         return wrapper(state, method, owner, args, kwargs)
