@@ -35,7 +35,7 @@ class Breaker(_core.BreakerBase, Heard):
     Defaults are in brackets.
 
     Which rule decides:
-        adaptive: the self-tuning rule [True, unless a setting of the fixed rules is named]
+        adaptive: the default rule [True, unless a setting of the fixed rules is named]
 
     The fixed rules, for when it opens:
         failure_rate: this share of the window failed [0.5, without the next two]

@@ -15,7 +15,7 @@ __all__ = ["instrument"]
 # The SDK keeps 2,000 series for each instrument, and a breaker has 16 buckets. So the breakers are
 # spread over many meters, all made at the start: the SDK deadlocks if a callback makes one's
 # instruments. It never frees a series, so their number also bounds the memory that it takes.
-_METERS, _NAMES_PER_METER = 150, 100
+_METERS, _NAMES_PER_METER = 60, 100
 
 # A collection that runs out of time loses all of the application's metrics.
 _SHARE_OF_TIMEOUT_TO_SPARE = 0.1

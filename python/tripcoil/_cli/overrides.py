@@ -50,7 +50,7 @@ def _on_host(args: Namespace, changes: Changes) -> dict[str, str]:
     _report(name, left, len(breakers) - (name in breakers))
     for breaker in breakers[:1]:
         if before.get(breaker, {}).get("adaptive") and not after.get(breaker, {}).get("adaptive"):
-            print("  the fixed rules now replace the self-tuning one, until unset")
+            print("  the fixed rules now replace the default one, until unset")
         for line in _differences(before.get(breaker, {}), after.get(breaker, {})):
             print(f"  {line}")
     if not changes:
