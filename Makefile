@@ -9,29 +9,28 @@ CORE_HEADERS := $(wildcard core/*.h core/*/*.h core/*/*/*.h)
 include make/setup.mk
 include $(filter-out make/setup.mk,$(wildcard make/*.mk))
 
-# Checks run side by side, the longest first; `make test JOBS=1` runs them in turn. The first step
-# has those that need no Python, which is being installed meanwhile.
+# Checks run side by side, the longest first; `make test JOBS=1` runs them in turn.
 JOBS ?= 3
 side_by_side = $(MAKE) --no-print-directory --jobs=$(JOBS) --output-sync=target
 
 help:
-	@echo 'make demo     three clients meet the same trouble, on this machine'
+	@echo 'make demo     no breaker, fixed rules and no settings meet the same trouble'
 	@echo 'make check    quick linters, and the tests of the core and both bindings; no servers'
 	@echo 'make test     everything that CI runs'
 	@echo 'make bench    the cost of a call, beside other breakers'
 	@echo 'make clean    remove build/'
-	@echo 'Each installs what it needs. docs/architecture.md lists the other targets.'
+	@echo 'Each installs what it needs. docs/internals/architecture.md lists the other targets.'
 
-check: build-python build-lua
-	$(VENV)/bin/ruff check --cache-dir build/ruff .
-	$(VENV)/bin/ruff format --cache-dir build/ruff --check .
-	luacheck --quiet .
-	@$(side_by_side) VENV=$(VENV) SMALL=1 test-lua test-binding test-core
+# QUICK leaves out the few tests whose subject is their size.
+check: packages-check
+	@$(side_by_side) VENV=build/venv-check REQUIREMENTS=tests/requirements-check.txt QUICK=1 \
+		test-binding test-lua test-core ruff luacheck
 
+# The first step has the checks that need no Python, which is being installed meanwhile.
 test: system-packages
 	@$(side_by_side) install-python lint-core build-lua test-proof test-core sanitize-core lint-proof
 	@$(side_by_side) test-cross test-python test-lua test-nginx sanitize-lua sanitize-python \
-		test-portable test-newest coverage-core test-portable test-example lint-python lint-lua lint-bench lint-examples
+		test-portable test-newest coverage-core test-example lint-python lint-lua lint-bench lint-examples
 
 # In turn, since two runs of pip would write to the same folders.
 install-python:

@@ -25,7 +25,7 @@ bench-on-%: build/pythons/%/bin/python
 bench-decisions: build-python $(VENV)/.bench
 	$(VENV)/bin/python bench/decisions.py --chart docs/images/decisions.png
 
-bench-traffic: build-python build-lua $(VENV)/.bench
+bench-traffic: build-python build-lua $(VENV)/.bench | system-packages
 	$(VENV)/bin/python bench/real_traffic.py --chart docs/images/real-traffic.png
 
 build/bench/pool_picks: bench/pool_picks.c bench/measure.h $(CORE_SOURCES) $(CORE_HEADERS) | system-packages
@@ -35,13 +35,13 @@ build/bench/pool_picks: bench/pool_picks.c bench/measure.h $(CORE_SOURCES) $(COR
 bench-pools: build/bench/pool_picks
 	@$<
 
-bench-fleet: build-python
+bench-fleet: build-python | system-packages
 	$(VENV)/bin/python bench/fleet_load.py
 
-bench-upstreams: build-lua $(VENV)/.ready
+bench-upstreams: build-lua $(VENV)/.ready | system-packages
 	$(VENV)/bin/python bench/nginx_upstreams.py
 
-lint-bench: build-python $(VENV)/.bench
+lint-bench: build-python $(VENV)/.bench | system-packages
 	$(VENV)/bin/mypy bench
 	clang-format --dry-run --Werror bench/*.[ch]
 	clang-tidy --quiet bench/*.c -- $(CORE_CFLAGS)

@@ -30,11 +30,11 @@ build/oldest/%/.ready: pyproject.toml | $(VENV)/.ready
 
 test-oldest-clients: $(CLIENTS:%=test-oldest-client-%)
 
-test-oldest-client-%: build/oldest/%/.ready build-python
+test-oldest-client-%: build/oldest/%/.ready build-python | system-packages
 	PYTHONPATH=$(abspath build/oldest/$*) $(VENV)/bin/pytest --quiet -k $* \
 		$(or $(tests_of_$*),$(wildcard tests/integrations/test_$**.py))
 
-bench-clients: build-python
+bench-clients: build-python | system-packages
 	$(VENV)/bin/python bench/clients.py $(ONLY)
 
 bench-start-up: build-python

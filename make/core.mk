@@ -15,7 +15,8 @@ $(OLD_STORES): build/core/%: tests/core/%.gz
 	@gzip -dc $< >$@
 
 define core_variant
-build/core/$1/%.o: %.c $(CORE_HEADERS) $(wildcard tests/core/*.h) | system-packages
+build/core/$1/%.o: %.c $(CORE_HEADERS) $(wildcard tests/core/*.h) \
+		| $(if $(filter plain,$1),packages-core-tests,system-packages)
 	@mkdir -p $$(@D)
 	@$(core_cc_$1) $(CORE_CFLAGS) -c $$< -o $$@
 
@@ -37,7 +38,8 @@ run_each = set -e; for program in $1; do echo $$program; $$program; done
 
 .PHONY: test-core test-kills sanitize-core coverage-core lint-core
 
-test-core: $(CORE_TESTS:%=build/core/plain/%)
+# test_room fills stores to their limits, with hundreds of processes.
+test-core: $(addprefix build/core/plain/,$(filter-out $(if $(QUICK),test_room),$(CORE_TESTS)))
 	@$(call run_each,$^)
 
 # The long forms of the tests that kill busy processes: 1,000 rounds each, and 1,000,000 keys.

@@ -11,10 +11,12 @@ CROSS_SUITES := integrations run fleet sharing cli cross
 
 .PHONY: demo test-cross
 
-demo: build-python build-lua
-	@$(ROCK_PATHS) $(VENV)/bin/python examples/demo/run.py
+# It needs no Python package but tripcoil.
+demo: packages-python packages-lua
+	@$(side_by_side) VENV=build/venv-demo REQUIREMENTS= build-python build-lua
+	@$(ROCK_PATHS) build/venv-demo/bin/python examples/demo/run.py
 
 test-cross: $(CROSS_SUITES:%=test-suite-%)
 
-test-suite-%: build-python build-lua build-release
+test-suite-%: build-python build-lua build-release | system-packages
 	@$(ROCK_PATHS) $(VENV)/bin/pytest -rfEs tests/$*

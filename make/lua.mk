@@ -10,7 +10,7 @@ LUA_SANITIZERS := -fsanitize=address,undefined,float-cast-overflow -fno-sanitize
 build/rocks/.ready: lua_flags := -O2
 build/rocks-asan/.ready: lua_flags := -O1 $(LUA_SANITIZERS)
 
-build/rocks/.ready build/rocks-asan/.ready: $(LUA_SOURCES) | system-packages
+build/rocks/.ready build/rocks-asan/.ready: $(LUA_SOURCES) | packages-lua
 	@echo "Installing the tripcoil rock into $(@D), for Lua 5.4 and LuaJIT"
 	@set -e; for version in 5.4 5.1; do \
 		luarocks --lua-version $$version --tree $(@D) make --deps-mode none $(ROCKSPEC) \
@@ -39,11 +39,12 @@ build/nginx-%/nginx: make/unpack-nginx | system-packages
 	@echo "Unpacking the nginx of Debian $* into $(@D)"
 	@sh make/unpack-nginx $* $(CURDIR)/$(@D)
 
-.PHONY: build-lua test-lua test-nginx bench-nginx lint-lua sanitize-lua
+.PHONY: build-lua test-lua test-nginx bench-nginx luacheck lint-lua sanitize-lua
 
 build-lua: build/rocks/.ready
 
-test-lua: build/rocks/.ready
+test-lua: BUSTED_FLAGS += $(if $(QUICK),--exclude-tags=slow)
+test-lua: build/rocks/.ready | packages-lua-tests
 	$(call busted,build/rocks,lua5.4,5.4)
 	$(call busted,build/rocks,luajit,5.1)
 
@@ -51,19 +52,21 @@ test-nginx: build/rocks/.ready build/nginx-trixie/nginx $(VENV)/.ready
 	$(VENV)/bin/pytest tests/nginx
 	TRIPCOIL_NGINX=build/nginx-trixie $(VENV)/bin/pytest tests/nginx
 
-bench-nginx: build/rocks/.ready $(VENV)/.ready
+bench-nginx: build/rocks/.ready $(VENV)/.ready | system-packages
 	@sh make/install-packages valgrind
 	$(VENV)/bin/python bench/nginx_instructions.py
 
 sanitize-lua: build/rocks-asan/.ready build/lua-host/lua5.4 build/lua-host/luajit $(VENV)/.ready
 	LUA_PATH="lua/?.lua;lua/?/init.lua" build/lua-host/lua5.4 tests/lua/workload.lua
 	LUA_PATH="lua/?.lua;lua/?/init.lua" build/lua-host/luajit tests/lua/workload.lua
-	$(call busted,build/rocks-asan,$(asan_lua54),5.4) --exclude-tags=build
-	$(call busted,build/rocks-asan,$(asan_luajit),5.1) --exclude-tags=build
+	$(call busted,build/rocks-asan,$(asan_lua54),5.4) --exclude-tags=build,slow
+	$(call busted,build/rocks-asan,$(asan_luajit),5.1) --exclude-tags=build,slow
 	TRIPCOIL_ROCKS=build/rocks-asan TRIPCOIL_PRELOAD=$(lua_asan) $(VENV)/bin/pytest tests/nginx
 
-lint-lua: | system-packages
+luacheck: | packages-check
 	luacheck --quiet .
+
+lint-lua: luacheck | system-packages
 	clang-format --dry-run --Werror $(LUA_C_FILES)
 	printf '%s\n' $(filter %.c,$(LUA_C_FILES)) | xargs -P2 -I{} \
 		clang-tidy --quiet {} -- -std=gnu11 -Icore $$(pkg-config --cflags lua5.4)

@@ -8,7 +8,7 @@ python_config = $(shell $(VENV)/bin/python -c 'import sysconfig; print(sysconfig
 PYTHON_CFLAGS = -std=c11 -pthread -Icore -Ipython -isystem $(call python_config,path("include")) \
 	-Wall -Wextra -Wshadow -Werror
 
-.PHONY: build-python test-python lint-python sanitize-python
+.PHONY: build-python test-python ruff lint-python sanitize-python
 
 build-python: $(VENV)/.tripcoil
 
@@ -17,12 +17,14 @@ $(VENV)/.tripcoil: $(VENV)/.ready setup.py pyproject.toml $(PYTHON_C_SOURCES) $(
 	$(VENV)/bin/pip install --quiet --no-deps --editable .
 	@touch $@
 
-test-python: build-python
+test-python: build-python | system-packages
 	$(VENV)/bin/pytest tests/python tests/simulation
 
-lint-python: build-python
+ruff: $(VENV)/.ready
 	$(VENV)/bin/ruff check --cache-dir build/ruff .
 	$(VENV)/bin/ruff format --cache-dir build/ruff --check .
+
+lint-python: ruff build-python | system-packages
 	$(VENV)/bin/mypy python
 	$(VENV)/bin/stubtest --concise --mypy-config-file pyproject.toml tripcoil._core
 	clang-format --dry-run --Werror $(EXTENSION_SOURCES) $(EXTENSION_HEADERS)

@@ -6,7 +6,7 @@ commit_of_0.1.0 := 2c1cf25
 commit_of_0.2.0 := a50313f
 
 .PRECIOUS: build/release-%/.source
-build/release-%/.source:
+build/release-%/.source: | system-packages
 	@mkdir -p $(@D)
 	git archive $(commit_of_$*) | tar -x -C $(@D)
 	@touch $@

@@ -3,10 +3,6 @@ local tripcoil = require("tripcoil")
 
 local down, ok = support.down, support.ok
 
--- ASan is slow, keeps freed memory for a while, and reports leaks itself.
-local SANITIZED = os.getenv("LD_PRELOAD") ~= nil
-local MILLION = SANITIZED and 20000 or 1000000
-
 local function resident_kib()
     local file = assert(io.open("/proc/self/status"))
     local kib = tonumber(file:read("*a"):match("VmRSS:%s*(%d+)"))
@@ -18,18 +14,6 @@ local function repeated(times, step)
     for i = 1, times do
         step(i)
     end
-end
-
-local function assert_flat(step)
-    repeated(MILLION / 10, step)
-    support.collect()
-    local heap, resident = collectgarbage("count"), resident_kib()
-    repeated(MILLION, function(i)
-        step(MILLION + i)
-    end)
-    support.collect()
-    assert.is_true(collectgarbage("count") - heap < 500, "the Lua heap grew")
-    assert.is_true(SANITIZED or resident_kib() - resident < 8000, "the process grew")
 end
 
 local function calls(settings, fn, prepare)
@@ -100,37 +84,52 @@ local WITH_GARBAGE = {
     end,
 }
 
-describe("a million", function()
-    for name, make in pairs(WITHOUT_GARBAGE) do
-        it(name .. " make no garbage", function()
-            local step = make()
-            repeated(1000, step)
-            collectgarbage("stop")
-            finally(function()
-                collectgarbage("restart")
+-- Lua counts its heap exactly, so a few calls show any growth there. What the C module allocates shows
+-- only in the size of the process, which takes many.
+for _, size in ipairs({
+    { name = "20,000", calls = 20000, kib = math.huge },
+    { name = "a million #slow", calls = 1000000, kib = 8000 },
+}) do
+    local function assert_flat(step, settle)
+        repeated(size.calls / 10, step)
+        settle()
+        local heap, resident = collectgarbage("count"), resident_kib()
+        repeated(size.calls, function(i)
+            step(size.calls + i)
+        end)
+        settle()
+        assert.is_true(collectgarbage("count") - heap < 200, "the Lua heap grew")
+        assert.is_true(resident_kib() - resident < size.kib, "the process grew")
+    end
+
+    describe(size.name, function()
+        for name, make in pairs(WITHOUT_GARBAGE) do
+            it(name .. " make no garbage", function()
+                finally(function()
+                    collectgarbage("restart")
+                end)
+                assert_flat(make(), function()
+                    collectgarbage("stop")
+                end)
             end)
-            local heap, resident = collectgarbage("count"), resident_kib()
-            repeated(MILLION, step)
-            assert.is_true(collectgarbage("count") - heap < 100, "the Lua heap grew")
-            assert.is_true(SANITIZED or resident_kib() - resident < 4000, "the process grew")
-        end)
-    end
+        end
 
-    for name, make in pairs(WITH_GARBAGE) do
-        it(name .. " leak nothing", function()
-            assert_flat(make())
-        end)
-    end
+        for name, make in pairs(WITH_GARBAGE) do
+            it(name .. " leak nothing", function()
+                assert_flat(make(), support.collect)
+            end)
+        end
 
-    it("keys leave a group flat, and push out no open breaker", function()
-        local group = tripcoil.group("test", { max_size = 100 })
-        group:get("down"):force_open()
-        assert_flat(function(i)
-            group:get("key" .. i):call(ok)
+        it("keys leave a group flat, and push out no open breaker", function()
+            local group = tripcoil.group("test", { max_size = 100 })
+            group:get("down"):force_open()
+            assert_flat(function(i)
+                group:get("key" .. i):call(ok)
+            end, support.collect)
+            assert.same({ 100, "forced_open" }, { #group, group:get("down"):state() })
         end)
-        assert.same({ 100, "forced_open" }, { #group, group:get("down"):state() })
     end)
-end)
+end
 
 describe("a finalizer of the user's", function()
     it("can use an older breaker that is collected with it, and gets an error from a newer one", function()

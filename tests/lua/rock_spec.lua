@@ -1,7 +1,7 @@
 local support = require("support")
 
 describe("the rock", function()
-    it("builds outside the checkout, without Python, and leaves the sources clean #build", function()
+    it("builds outside the checkout, without Python, and leaves the sources clean #build #slow", function()
         local folder, version = support.folder(finally) .. "/a b", _VERSION:sub(5)
         local output = support.tool(([[
             set -e
