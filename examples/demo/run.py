@@ -1,114 +1,103 @@
-"""Plays the same trouble to three clients: no breaker, a classic one and one with no settings."""
+"""Plays the same trouble to three clients: with no breaker, fixed rules and no settings."""
 
-import asyncio
 import logging
-import os
 import subprocess
-import sys
 import tempfile
 from collections import Counter
 from pathlib import Path
+from statistics import mean
 
-from traffic import CALLS_A_SECOND, PHASES, TIMEOUT, Client, Phase
+from traffic import CALLS_A_SECOND, SECONDS, TROUBLE, Call, Client, Health
 
 from tripcoil import Breaker
+from tripcoil.testing import ManualClock
 
-MARKS = {"good": ("#", 32), "failed": ("x", 31), "rejected": (".", 33)}  # and their ANSI colours
-BAR = 10
-ROW = "{:>4}  {}   {} {:<10}   {} {}"
+MARK_SECONDS = 2
+ROW = "{:<12} {:<25} {:>5} {:>6} {:>8} {:>9} {:>8}"
 
+INTRODUCTION = f"""\
+Three clients each make {CALLS_A_SECOND} calls a second for {SECONDS} s. The breakers are real;
+the dependency, which usually answers in 50 ms, and the clock are simulated.
 
-def marks(outcome: str, count: int = 1) -> str:
-    mark, colour = MARKS[outcome]
-    if sys.stdout.isatty() and not os.environ.get("NO_COLOR"):
-        return f"\x1b[{colour}m{mark * count}\x1b[0m"
-    return mark * count
+  fixed rules  Breaker("api", failure_threshold=5, cooldown=5)
+  no settings  Breaker("api")
 
+A mark is {MARK_SECONDS} s of calls:  # good  ~ good, but over 1 s  + only some good
+                         x failed  . rejected at once by the breaker
+"at once" is the most calls that waited together, each holding a thread or task.
+"""
 
-def bar(outcomes: Counter[str]) -> str:
-    """Each outcome's share of the calls that ended."""
-    text, drawn, counted = "", 0, 0
-    for outcome in MARKS:
-        counted += outcomes[outcome]
-        end = round(BAR * counted / max(1, outcomes.total()))
-        text, drawn = text + marks(outcome, end - drawn), end
-    return text + " " * (BAR - drawn)
-
-
-def doing(client: Client) -> str:
-    assert client.breaker
-    stats = client.breaker.stats()
-    if stats.state == "closed" and stats.limit is not None:
-        return f"{stats.limit} at a time ({stats.limit_reason})"
-    return stats.state
-
-
-async def play(clients: dict[str, Client]) -> dict[str, Counter[str]]:
-    """Prints a row each second, and returns each client's totals."""
-    loop = asyncio.get_running_loop()
-    start, second = loop.time(), 0
-    totals = {name: Counter[str]() for name in clients}
-    _, classic, default = clients.values()
-
-    async with asyncio.TaskGroup() as tasks:
-        slots = [
-            tasks.create_task(client.dependency.serve(slot))
-            for client in clients.values()
-            for slot in range(Phase.slots)
-        ]
-        for phase in PHASES:
-            print(f"\n{phase.title}")
-            print(ROW.format("", "no breaker", "classic   ", "", "no settings", "").rstrip())
-            for client in clients.values():
-                client.dependency.phase = phase
-            for _ in range(phase.seconds):
-                for sent in range(1, CALLS_A_SECOND + 1):
-                    for client in clients.values():
-                        tasks.create_task(client.call())
-                    await asyncio.sleep(start + second + sent / CALLS_A_SECOND - loop.time())
-                second += 1
-                bars = [bar(client.outcomes) for client in clients.values()]
-                row = f"{second} s", bars[0], bars[1], doing(classic), bars[2], doing(default)
-                print(ROW.format(*row), flush=True)
-                for name, client in clients.items():
-                    totals[name] += client.outcomes
-                    client.outcomes.clear()
-        for slot in slots:
-            slot.cancel()
-    return totals
+# A title, the trouble, the client's timeout, and what to see in it.
+SCENES = (
+    (
+        "An outage: every call is refused.",
+        Health(down=True),
+        1,
+        "Both breakers spare the dependency, and lose some good calls before they retry.",
+    ),
+    (
+        "An overload: it can serve half of the calls, and the rest queue.",
+        Health(capacity=CALLS_A_SECOND / 2),
+        1,
+        "Fixed rules admit all calls or none. No settings finds how many can be served.",
+    ),
+    (
+        "Only slow: every call succeeds, but takes 8 s.",
+        Health(latency=8),
+        30,
+        "Fixed rules see nothing wrong, unless you give them slow_call. No settings acts\n"
+        "after 5 s: callers wait less, but it rejects calls that would have succeeded.",
+    ),
+)
 
 
-async def compare(store: Path) -> None:
-    clients = {
-        "no breaker": Client(None),
-        "classic": Client(Breaker("classic", failure_threshold=5, cooldown=5, store=store)),
-        "no settings": Client(Breaker("default", store=store)),
-    }
-    print(f"Three clients each make {CALLS_A_SECOND} calls a second, with a {TIMEOUT} s timeout,")
-    print("to a simulated dependency. A breaker rejects calls while it is open.\n")
-    print("  classic      Breaker(failure_threshold=5, cooldown=5)")
-    print("  no settings  Breaker()\n")
-    print("A bar is one second's calls:  " + "  ".join(f"{marks(o)} {o}" for o in MARKS))
-
-    totals = await play(clients)
-
-    print("\n" + "In all".ljust(12) + "".join(f"{outcome:>10}" for outcome in MARKS))
-    for name, outcomes in totals.items():
-        print(f"{name:<12}" + "".join(f"{outcomes[outcome]:>10}" for outcome in MARKS))
+def mark(calls: list[Call]) -> str:
+    outcomes = Counter(call.outcome for call in calls)
+    if outcomes["good"] >= 0.9 * len(calls):
+        return "~" if mean(call.waited for call in calls) > 1 else "#"
+    if outcomes["good"] >= 0.1 * len(calls):
+        return "+"
+    return "x" if outcomes["failed"] > outcomes["rejected"] else "."
 
 
-def show_from_lua(store: Path) -> None:
-    print("\nBoth breakers are in a file, which programs in Lua can share:", flush=True)
-    for interpreter in "lua5.4", "luajit":
-        subprocess.run([interpreter, Path(__file__).with_name("share.lua"), store], check=True)
+def row(name: str, client: Client) -> str:
+    marks = "".join(
+        mark([call for call in client.calls if call.second // MARK_SECONDS == place])
+        for place in range(SECONDS // MARK_SECONDS)
+    )
+    outcomes = Counter(call.outcome for call in client.calls)
+    counts = (outcomes[outcome] for outcome in ("good", "failed", "rejected"))
+    wait = f"{mean(call.waited for call in client.calls):.2f} s"
+    return ROW.format(name, marks, *counts, wait, client.most_waiting)
+
+
+def compare(trouble: Health, timeout: float, store: Path) -> None:
+    span = " " * (TROUBLE.start // MARK_SECONDS) + f"{'trouble':-^{len(TROUBLE) // MARK_SECONDS}}"
+    print(ROW.format("", span, "good", "failed", "rejected", "mean wait", "at once"))
+    with ManualClock() as clock:
+        breakers = {
+            "no breaker": None,
+            "fixed rules": Breaker("api", failure_threshold=5, cooldown=5),
+            "no settings": Breaker("api", store=store),
+        }
+        for name, breaker in breakers.items():
+            client = Client(breaker, trouble, timeout)
+            client.play(clock)
+            print(row(name, client), flush=True)
 
 
 def main() -> None:
-    logging.getLogger("tripcoil").setLevel(logging.ERROR)  # the rows show the transitions
+    logging.getLogger("tripcoil").setLevel(logging.ERROR)  # the marks show the transitions
+    print(INTRODUCTION)
     with tempfile.TemporaryDirectory() as folder:
-        store = Path(folder, "breakers")
-        asyncio.run(compare(store))
-        show_from_lua(store)
+        for number, (title, trouble, timeout, lesson) in enumerate(SCENES):
+            store = Path(folder, str(number))
+            print(f"{title} Timeout {timeout} s.")
+            compare(trouble, timeout, store)
+            print(lesson, end="\n\n")
+        print("That last breaker is in a file, so programs in Lua can share it:", flush=True)
+        for interpreter in "lua5.4", "luajit":
+            subprocess.run([interpreter, Path(__file__).with_name("share.lua"), store], check=True)
 
 
 if __name__ == "__main__":

@@ -1,89 +1,61 @@
-"""`make demo` tells the story that it promises. It is played here in virtual time."""
+"""What `make demo` says of each scene is what its figures show."""
 
-import asyncio
-import contextlib
-import io
 import re
-import runpy
-import selectors
+import subprocess
+import sys
 from pathlib import Path
+from typing import NamedTuple
 
 import pytest
 
-from tripcoil.testing import ManualClock
-
-DEMO = Path(__file__).parents[2] / "examples/demo"
+DEMO = Path(__file__).parents[2] / "examples/demo/run.py"
 
 
-class VirtualLoop(asyncio.SelectorEventLoop):
-    """Moves the breakers' clock where another loop would wait."""
-
-    def __init__(self, clock):
-        class Selector(selectors.DefaultSelector):
-            def select(self, timeout=None):
-                if timeout:
-                    clock.advance(max(timeout, 1e-6))
-                return super().select(0)
-
-        super().__init__(Selector())
-        start = clock.now()
-        self.time = lambda: clock.now() - start
+class Row(NamedTuple):
+    marks: str
+    good: float
+    failed: float
+    rejected: float
+    wait: float
+    at_once: float
 
 
 @pytest.fixture(scope="module")
-def demo():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.syspath_prepend(DEMO)
-        return runpy.run_path(str(DEMO / "run.py"))
+def output():
+    return subprocess.check_output([sys.executable, "-B", DEMO], text=True)
 
 
-@pytest.fixture(scope="module")
-def store(tmp_path_factory):
-    return tmp_path_factory.mktemp("demo") / "breakers"
+def rows(output, title):
+    """A scene's rows: no breaker, fixed rules and no settings."""
+    [scene] = [part for part in output.split("\n\n") if part.startswith(title)]
+    words = [line.replace(" s ", " ").split()[2:] for line in scene.splitlines()[2:5]]
+    return [Row(marks, *map(float, figures)) for marks, *figures in words]
 
 
-@pytest.fixture(scope="module")
-def output(demo, store):
-    with (
-        contextlib.redirect_stdout(io.StringIO()) as printed,
-        ManualClock() as clock,
-        asyncio.Runner(loop_factory=lambda: VirtualLoop(clock)) as runner,
-    ):
-        runner.run(demo["compare"](store))
-    return printed.getvalue()
+def test_both_breakers_spare_the_dependency_in_the_outage(output):
+    none, *breakers = rows(output, "An outage")
+    for each in breakers:
+        assert each.failed < none.failed / 10
+        assert none.good * 0.8 < each.good < none.good
+        assert each.marks.endswith("#####")
 
 
-def bars(output, title):
-    """A phase's rows, each with the bars of no breaker, the classic one and the adaptive one."""
-    [phase] = [part for part in output.split("\n\n") if part.startswith(title)]
-    return [re.findall(r"[#x.]{10}", row) for row in phase.splitlines()[2:]]
+def test_only_no_settings_keeps_serving_in_the_overload(output):
+    none, fixed, default = rows(output, "An overload")
+    assert "xxxxx" in none.marks and ".." in fixed.marks and "+++++" in default.marks
+    assert default.good > 1.1 * max(none.good, fixed.good)
 
 
-def test_both_breakers_reject_in_the_outage_and_the_adaptive_one_returns_first(output):
-    none, classic, adaptive = bars(output, "Outage")[-1]
-    assert none == "x" * 10
-    assert classic.count(".") >= 9 and adaptive.count(".") >= 9
-
-    none, classic, adaptive = bars(output, "Healthy again")[0]
-    assert adaptive.count("#") > classic.count("#")
+def test_only_no_settings_trades_good_calls_for_shorter_waits_when_it_is_slow(output):
+    none, fixed, default = rows(output, "Only slow")
+    assert fixed == none and (none.failed, none.rejected, default.failed) == (0, 0, 0)
+    assert default.rejected and default.wait < none.wait / 2 and default.at_once < none.at_once
 
 
-def test_only_the_adaptive_breaker_keeps_serving_in_the_brown_out(output):
-    for none, _, adaptive in bars(output, "Brown-out")[-5:]:
-        assert none == "x" * 10
-        assert adaptive.count("#") >= 4 and "x" not in adaptive
-    assert any(classic == "." * 10 for _, classic, _ in bars(output, "Brown-out"))
-    assert "at a time (queueing)" in output
-    assert bars(output, "Recovery")[-1] == ["#" * 10] * 3
-
-
-def test_lua_goes_on_with_the_same_breaker(output, demo, store, capfd):
-    demo["show_from_lua"](store)
-    good = int(re.search(r"^no settings +(\d+)", output, re.MULTILINE)[1])
-    first, second = map(int, re.findall(r"good call number (\d+)", capfd.readouterr().out))
-    assert good < first == second - 1
+def test_lua_goes_on_with_the_same_breaker(output):
+    good = rows(output, "Only slow")[-1].good
+    assert list(map(int, re.findall(r"good call number (\d+)", output))) == [good + 1, good + 2]
 
 
 def test_it_fits_a_terminal(output):
     assert max(map(len, output.splitlines())) <= 80
-    assert "\x1b" not in output
