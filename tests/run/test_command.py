@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -203,6 +204,15 @@ def test_each_working_folder_has_a_private_store(python, launch, server, counted
     assert first == second != announced(launch("true", options=(), cwd="tmp"))
     assert first.parent.stat().st_mode & 0o777 == 0o700
     assert counted(first) == {f"http[{server.url}]": (2, 0)}
+
+
+@pytest.mark.skipif(not shutil.which("systemd-tmpfiles"), reason="this host has no systemd")
+def test_the_default_store_outlasts_the_cleaning_of_old_files(launch, tmp_path):
+    store = announced(launch("true", options=()))
+    store.with_name("other").touch()
+    rule = f"e {tmp_path}/tmp - - - 0"
+    subprocess.run(["systemd-tmpfiles", "--clean", "-"], input=rule, text=True, check=True)
+    assert list(store.parent.glob("*")) == [store]
 
 
 @pytest.mark.parametrize("options", [(), ("--store", "missing/store")])

@@ -115,8 +115,11 @@ def _prepare_store(path: str | None) -> None:
         if not is_private(folder):
             _say(f"{shown(folder)} is not this user's alone, so the store is in a new folder")
             folder = tempfile.mkdtemp(prefix="tripcoil-")
-        _open(os.path.join(folder, name))
-        _say(f"the store is {shown(os.path.join(folder, name))}")
+        _open(path := os.path.join(folder, name))
+        # systemd deletes old temporary files, even open ones, unless they are sticky.
+        with contextlib.suppress(OSError):
+            os.chmod(path, os.stat(path).st_mode | stat.S_ISVTX)
+        _say(f"the store is {shown(path)}")
     except OSError as error:
         os.environ.pop("TRIPCOIL_STORE", None)
         _say(f"workers will share no breakers; give --store FILE ({describe(error)})")
