@@ -3,7 +3,6 @@
 #include "store/liveness.h"
 
 enum { TICK = 256 /* microseconds */, READINGS = 3 };
-#define YEAR_2025 INT64_C(1735689600000000)
 
 /* Zero if the system does not tell. Formats 1 and 2 have the same in the low half of a stamp. */
 static uint32_t system_id(void)
@@ -22,15 +21,15 @@ static uint64_t this_boot(void)
         int64_t wall = tc_os_wall_time(), reading = wall - tc_os_time(false);
         began = reading > began ? reading : began;
     }
-    /* A wall clock that was never set may begin at the same time after each boot. */
-    uint64_t id = system_id(), ticks = (uint64_t)(began / TICK) + (began < YEAR_2025 ? id : 0);
-    return ticks << 32 | id;
+    return (uint64_t)(began / TICK) << 32 | system_id();
 }
 
 static bool same_boot(uint64_t a, uint64_t b)
 {
+    if ((uint32_t)a && (uint32_t)b)
+        return (uint32_t)a == (uint32_t)b;
     int64_t apart = tc_signed((a >> 32) - (b >> 32), 32);
-    return ((uint32_t)a && (uint32_t)a == (uint32_t)b) || (apart >= -1 && apart <= 1);
+    return apart >= -1 && apart <= 1;
 }
 
 /* No lock outlasts a reboot, and whoever holds one has been here, so the word is read after. */

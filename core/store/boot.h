@@ -1,8 +1,9 @@
 /* Noticing a reboot, after which the times in a store's file mean nothing.
  *
  * A boot is known by one word: the wall-clock time at which the monotonic clock began, above the
- * system's id for the boot. Neither will do alone. The time moves when the clock is set, and a
- * container may hide the id or have its own. A reboot changes both.
+ * system's id for the boot. The time moves when the clock is set, so it serves only where a
+ * container hides the id. A container may also have its own id, so a store that is in use keeps
+ * its boot.
  */
 #ifndef TRIPCOIL_BOOT_H
 #define TRIPCOIL_BOOT_H

@@ -156,8 +156,7 @@ TEST(a_reboot_clears_timed_state_and_keeps_manual_states_and_counts)
     assert_int_equal(state_of(watcher_of(store, "open")), TC_OPEN);
 }
 
-/* Gives the state that a newcomer finds, of a breaker that opened in a boot `apart` from its own.
- */
+/* The state that a newcomer finds, of a breaker that opened in a boot `apart` from its own. */
 static tc_state state_from_boot(uint64_t apart, bool in_use)
 {
     tc_store *store = tc_store_open(path_of("store"), TC_STORE_CREATE, NULL, NULL, &error);
@@ -180,16 +179,13 @@ static tc_state state_from_boot(uint64_t apart, bool in_use)
     return seen;
 }
 
-TEST(a_reboot_changes_the_id_and_the_time_and_leaves_nobody_alive)
+TEST(a_reboot_changes_the_id_and_leaves_nobody_alive)
 {
     assert_int_equal(state_from_boot(REBOOT, false), TC_CLOSED);
     assert_int_equal(state_from_boot(0 - REBOOT, false), TC_CLOSED);
     assert_int_equal(state_from_boot(REBOOT, true), TC_OPEN);
     assert_int_equal(state_from_boot(REBOOT >> 32 << 32, false), TC_OPEN);
-#ifdef __linux__ /* Elsewhere the two clocks drift apart, and no container has an id of its own.   \
-                  */
-    assert_int_equal(state_from_boot((uint32_t)REBOOT, false), TC_OPEN);
-#endif
+    assert_int_equal(state_from_boot((uint32_t)REBOOT, false), TC_CLOSED);
 }
 
 TEST(calls_from_before_a_power_cut_do_not_pass_to_a_process_of_the_next_boot)

@@ -102,8 +102,9 @@ def test_a_probe_is_held_across_containers_until_its_own_dies(worker, store):
     wait_for(lambda: call(second) == "admitted")
 
 
-@pytest.mark.parametrize("setup", [NO_PROC, OWN_BOOT_ID], ids=["no-id", "own-id"])
-@pytest.mark.parametrize("running", [True, False])
+@pytest.mark.parametrize(
+    ("setup", "running"), [(NO_PROC, True), (NO_PROC, False), (OWN_BOOT_ID, True)]
+)
 def test_a_container_is_no_reboot(container, store, tmp_path, monkeypatch, setup, running):
     monkeypatch.chdir(tmp_path)
     outside = Breaker("payments", store=store)
