@@ -1,8 +1,8 @@
 """`tripcoil run`: becomes a command, in an environment that has each of its Pythons guarded."""
 
+import binascii
 import contextlib
 import importlib.util
-import binascii
 import os
 import re
 import shutil
