@@ -91,6 +91,8 @@ class SocketAdapter(requests.adapters.HTTPAdapter):
     def get_connection_with_tls_context(self, *args, **options):
         return SocketPool(self.socket_path)
 
+    get_connection = get_connection_with_tls_context  # before requests 2.32
+
 
 MAKERS = {
     "requests": with_requests,
