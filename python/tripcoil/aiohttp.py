@@ -26,7 +26,7 @@ from tripcoil._clients.checks import (
 from tripcoil._clients.http import HttpCall, HttpPolicy, is_answer, is_unwrapped_outage
 from tripcoil._clients.patches import Patches
 from tripcoil._clients.rejection import ClientRejection
-from tripcoil._clients.routes import configured_proxies, proxy_route
+from tripcoil._clients.routes import proxy_route
 from tripcoil._clients.tables import FAILING
 from tripcoil._clients.tries import Tries
 
@@ -193,8 +193,7 @@ def guard(
     require("session", session, aiohttp.ClientSession, "an aiohttp.ClientSession")
     require_names(aiohttp, session, "_request", "_middlewares")
     refuse_if_guarded("session", _has_breaker(session._middlewares))
-    proxies = {"all": getattr(session, "_default_proxy", None)}
-    routes = configured_proxies(proxies, session.trust_env) | {_socket_of(session)}
+    routes = proxy_route(getattr(session, "_default_proxy", None)), _socket_of(session)
     middleware = _middleware_for(routes, options)
     mark_guarded("session", session)
     # A cycle would delay the session's warning that it was never closed.

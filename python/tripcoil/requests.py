@@ -19,7 +19,7 @@ from tripcoil._clients.http import HttpCall, HttpPolicy, is_answer, is_unwrapped
 from tripcoil._clients.origins import address_of
 from tripcoil._clients.patches import Patches
 from tripcoil._clients.rejection import ClientRejection
-from tripcoil._clients.routes import configured_proxies, proxy_route, socket_route
+from tripcoil._clients.routes import proxy_route, socket_route
 from tripcoil._clients.tables import FAILING, IGNORED
 from tripcoil._clients.uploads import watched
 from tripcoil._clients.urllib3_body import BODY_ERRORS, Body
@@ -182,7 +182,8 @@ def guard(
     adapters = session.adapters.values()
     refuse_if_guarded("session", any(isinstance(each, BreakerAdapter) for each in adapters))
     guarded = _Adapters()
-    routes = configured_proxies(session.proxies, session.trust_env) | set(map(_socket_of, adapters))
+    proxies = [url for scheme, url in session.proxies.items() if scheme not in ("no", "no_proxy")]
+    routes = [*map(proxy_route, proxies), *map(_socket_of, adapters)]
     guarded.model = BreakerAdapter.__new__(BreakerAdapter)
     guarded.model._policy = HttpPolicy("http", None, routes, **options)
     guarded.update(session.adapters)

@@ -154,11 +154,11 @@ def test_a_proxy_for_one_request_is_in_its_key(server, refused):
     assert states == {f"{server.url} via {refused[7:]}": "open", server.url: "closed"}
 
 
-def test_with_the_environments_proxy_a_url_still_finds_its_breaker(server, refused, monkeypatch):
+def test_the_environments_proxy_is_in_no_name(server, refused, monkeypatch):
     monkeypatch.setenv("http_proxy", server.url)
     monkeypatch.setenv("no_proxy", "inside.test")
     session = requests.Session()
     breakers = tripcoil.requests.guard(session)
     assert pickle.loads(pickle.dumps(session)).get(refused).ok
-    assert breakers[refused].name == f"http:{server.url[7:]}[{refused}]"
+    assert breakers[refused].name == f"http[{refused}]"
     assert breakers[refused].stats().successes == 1

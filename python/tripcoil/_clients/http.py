@@ -15,6 +15,7 @@ from tripcoil._clients.keep_alive import Connections, died_while_idle
 from tripcoil._clients.keys import default_name
 from tripcoil._clients.origins import Origins, origin
 from tripcoil._clients.policy import Policy, Request
+from tripcoil._clients.routes import environment_routes
 from tripcoil._clients.stream import StreamedCall
 from tripcoil._clients.tables import IGNORED
 from tripcoil._clients.tries import Tries
@@ -78,7 +79,8 @@ class HttpPolicy(Policy[Request]):
             raise TypeError(f"retry_after must be True or False, not {retry_after!r}")
         listed = None if statuses is None else self.checked_statuses("statuses", statuses)
         self._judging = None if listed is None else frozenset(listed), retry_after
-        self._routes = None if routes is None else tuple(sorted(set(routes) - {""}))
+        self._unnamed = environment_routes() | {""}
+        self._routes = None if routes is None else tuple(sorted(set(routes) - self._unnamed))
         super().__init__(default_name(kind, ",".join(self._routes or ())), server, **options)
         self._arguments = kind, server, self._routes
         table = failing_statuses(listed, tuple(self.ignored), retry_after)
@@ -91,7 +93,7 @@ class HttpPolicy(Policy[Request]):
 
     def routed(self, address: str, route: str) -> str:
         """The address of a call that takes this route."""
-        is_usual = not route or self._routes is None or route in self._routes
+        is_usual = route in self._unnamed or self._routes is None or route in self._routes
         return address if is_usual else f"{address}{_VIA}{route}"
 
     def default_key(self, address: str) -> str:

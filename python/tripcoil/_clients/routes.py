@@ -9,7 +9,6 @@ import os
 import re
 from collections.abc import Mapping
 from typing import Any
-from urllib.request import getproxies
 
 _NAMES_A_SOCKET = re.compile("sock|uds|unix|^_?path$")
 
@@ -20,10 +19,10 @@ def proxy_route(url: object) -> str:
     return server.lower().removesuffix(":80").removesuffix(":443")
 
 
-def configured_proxies(proxies: Mapping[str, Any] | None, trusts_environment: bool) -> set[str]:
-    """The routes among a client's proxies by scheme, and among the environment's."""
-    given = [*(proxies or {}).items(), *(getproxies() if trusts_environment else {}).items()]
-    return {proxy_route(url) for scheme, url in given if scheme not in ("no", "no_proxy")}
+def environment_routes() -> frozenset[str]:
+    """The proxies that all of a deployment's clients take, and which so need no name."""
+    names = "http_proxy", "https_proxy", "all_proxy", "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"
+    return frozenset(proxy_route(os.environ.get(name)) for name in names)
 
 
 def socket_route(attributes: Mapping[str, Any]) -> str:
