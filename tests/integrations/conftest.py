@@ -7,7 +7,7 @@ import pytest
 import tripcoil._clients.stream
 from tripcoil._clients import keep_alive, sharing
 
-from ..servers import refusing_port
+from ..servers import Redis, refusing_port
 from .clients import ALL
 from .databases import PostgreSQL
 from .scripted import Scripted
@@ -115,6 +115,17 @@ def clock():
 @pytest.fixture(scope="session")
 def postgresql():
     with PostgreSQL() as server:
+        yield server
+
+
+@pytest.fixture
+def dsn(postgresql):
+    return postgresql.dsn
+
+
+@pytest.fixture(scope="module")
+def cache():
+    with Redis() as server:
         yield server
 
 

@@ -32,6 +32,7 @@ class SqlServer(Server):
 class PostgreSQL(SqlServer):
     def __init__(self, language=None):
         super().__init__()
+        self.dsn = self.url("").replace("+", "")
         self.programs = max(Path("/usr/lib/postgresql").glob("*/bin/initdb")).parent
         self.write("password", PASSWORD)
         create = "-D data -U shop --pwfile password -A password --no-sync --no-locale -E UTF8"
@@ -52,7 +53,7 @@ class PostgreSQL(SqlServer):
 
     def tell(self, sql):
         """Run a statement from outside the client that is being tested."""
-        asking = [self.programs / "psql", "-XAtc", sql, self.url("").replace("+", "")]
+        asking = [self.programs / "psql", "-XAtc", sql, self.dsn]
         return subprocess.run(asking, capture_output=True, text=True, check=True).stdout.strip()
 
     def end_sessions(self):

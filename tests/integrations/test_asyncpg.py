@@ -12,11 +12,6 @@ from .databases import PASSWORD, counts
 
 
 @pytest.fixture
-def dsn(postgresql):
-    return postgresql.url("").replace("+", "")
-
-
-@pytest.fixture
 def guarded(dsn, postgresql, run):
     connection = run(asyncpg.connect(dsn))
     run(connection.execute("CREATE TEMP TABLE t (n int)"))

@@ -6,7 +6,7 @@ import textwrap
 
 import pytest
 
-from ..servers import Redis, free_port, redis_cluster
+from ..servers import free_port, redis_cluster
 from .databases import PASSWORD
 
 PRELUDE = """
@@ -108,19 +108,13 @@ print(await attempt(), counts())
 """
 
 
-@pytest.fixture(scope="module")
-def cache():
-    with Redis() as server:
-        yield server
-
-
 @pytest.fixture
 def output(postgresql, cache):
     def run(*parts, redis_port=cache.port):
         body = textwrap.indent("\n".join(map(textwrap.dedent, parts)), "    ")
         ending = "sys.stdout.flush(); os._exit(0)"  # without closing anything
         program = f"import inspect, os{PRELUDE}async def main():\n{body}\n    {ending}\n"
-        dsn = postgresql.url("").replace("+", "")
+        dsn = postgresql.dsn
         given = map(str, (dsn, postgresql.port, PASSWORD, redis_port, free_port()))
         command = [sys.executable, "-c", f"{program}asyncio.run(main())", *given]
         environment = {"DJANGO_ALLOW_ASYNC_UNSAFE": "1"}

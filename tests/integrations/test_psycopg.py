@@ -12,11 +12,6 @@ from .databases import PASSWORD, counts
 
 
 @pytest.fixture
-def dsn(postgresql):
-    return postgresql.url("").replace("+", "")
-
-
-@pytest.fixture
 def guarded(dsn, postgresql, clock):
     with psycopg.connect(dsn, autocommit=True) as connection:
         connection.execute("CREATE TEMP TABLE t (n int)")

@@ -10,17 +10,11 @@ from pathlib import Path
 
 import pytest
 
-from ..integrations.conftest import postgresql  # noqa: F401
-from ..servers import Redis, gunicorn, wait_for
+from ..integrations.conftest import cache, postgresql  # noqa: F401
+from ..servers import gunicorn, wait_for
 
 WORKERS = 4
 CALLERS = 12  # more than the service has threads
-
-
-@pytest.fixture(scope="module")
-def cache():
-    with Redis() as server:
-        yield server
 
 
 # A kind of worker, and the service's timeout for the API. gunicorn ends a sync worker after 8 s.
@@ -40,7 +34,7 @@ def get(request, launcher, server, cache, postgresql):  # noqa: F811
     settings = {
         "SHOP_TIMEOUT": str(timeout),
         "SHOP_API": f"{server.url}/hang",
-        "SHOP_DATABASE": postgresql.url("").replace("+", ""),
+        "SHOP_DATABASE": postgresql.dsn,
         "SHOP_REDIS": cache.url,
         "HOME": os.getcwd(),
     }
