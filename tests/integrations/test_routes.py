@@ -162,3 +162,25 @@ def test_the_environments_proxy_is_in_no_name(server, refused, monkeypatch):
     assert pickle.loads(pickle.dumps(session)).get(refused).ok
     assert breakers[refused].name == f"http[{refused}]"
     assert breakers[refused].stats().successes == 1
+
+
+@pytest.mark.parametrize("rest", [":me:secret", "?token=secret", "/?next=http://secret"])
+def test_what_follows_a_proxys_port_is_in_no_name(rest):
+    session, _ = with_requests("", proxy=f"http://127.0.0.1:1{rest}")
+    assert tripcoil.requests.guard(session).name == "http:127.0.0.1:1"
+
+
+@pytest.mark.parametrize("name", ["socks_password", "websocket_token", "unix_time", "clouds"])
+def test_an_adapters_other_attributes_are_in_no_name(server, name):
+    session, call = with_requests(server.url)
+    session.mount("http://", adapter := type("Own", (requests.adapters.HTTPAdapter,), {})())
+    setattr(adapter, name, "secret")
+    breakers = tripcoil.requests.guard(session)
+    call()
+    assert [breakers[key].name for key in breakers] == [f"http[{server.url}]"]
+
+
+def test_the_environments_proxy_is_known_by_an_ipv6_address_too(monkeypatch):
+    monkeypatch.setenv("http_proxy", "http://[::1]:1")
+    client, _ = with_httpx("")
+    assert importlib.import_module("tripcoil.httpx").guard(client).name == "http"

@@ -83,7 +83,7 @@ def route_of(transport: Any) -> str:
         transport = transport._transport
     pool = getattr(transport, "_pool", None)
     if proxy := getattr(pool, "_proxy_url", None):
-        return proxy_route(f"{proxy.host.decode()}:{proxy.port or 80}")
+        return proxy_route(_address("http", b"", proxy.host, proxy.port))
     return str(getattr(pool, "_uds", None) or "")
 
 

@@ -10,13 +10,16 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-_NAMES_A_SOCKET = re.compile("sock|uds|unix|^_?path$")
+_NAMES_A_SOCKET = re.compile("_*((unix_?)?(socket|sock|uds)(_?(path|file))?|(unix_)?path)")
+# Nothing after it is taken, since proxies are also sold as `host:port:user:password`.
+_SERVER = re.compile(r"(\[[^\]]*\]|[^:/?#]*)(:[0-9]+\b)?")
 
 
 def proxy_route(url: object) -> str:
     """The `host[:port]` in a proxy's URL, which may lack its scheme, or be None."""
-    server = str(url or "").rpartition("@")[2].rpartition("://")[2].partition("/")[0]
-    return server.lower().removesuffix(":80").removesuffix(":443")
+    server = _SERVER.match(str(url or "").rpartition("@")[2].split("://", 1)[-1])
+    assert server
+    return server[0].lower().removesuffix(":80").removesuffix(":443")
 
 
 def environment_routes() -> frozenset[str]:
@@ -28,7 +31,7 @@ def environment_routes() -> frozenset[str]:
 def socket_route(attributes: Mapping[str, Any]) -> str:
     """urllib3 has no Unix sockets. What adds them, as Docker's SDK does, keeps a `socket_path`."""
     for name, value in attributes.items():
-        if isinstance(value, str | os.PathLike) and _NAMES_A_SOCKET.search(name):
+        if isinstance(value, str | os.PathLike) and _NAMES_A_SOCKET.fullmatch(name):
             path = os.fsdecode(value)
             if "://" not in path:  # or it is the request's URL, which then tells the socket
                 return path
