@@ -276,6 +276,7 @@ def _guard_all(**options: Any) -> Callable[[], None]:
     """
     _patch()
     _patch_connect()
-    if pools := sys.modules.get("psycopg_pool"):
+    pools: Any = sys.modules.get("psycopg_pool")  # which is half made if it is importing psycopg
+    if hasattr(pools, "ConnectionPool") and hasattr(pools, "AsyncConnectionPool"):
         _ANY_POOL.patch(pools.ConnectionPool, pools.AsyncConnectionPool)
     return _everywhere.begin(options)

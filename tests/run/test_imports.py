@@ -67,6 +67,68 @@ def test_the_first_client_is_noticed_however_it_comes(python, server, counted, f
     assert counted() == {f"http[{server.url}]": (1, 0)}
 
 
+def test_a_client_is_guarded_while_another_thread_imports_one(python, server, counted):
+    Path("redis.py").write_text("import __main__\n__main__.meanwhile()\n__version__ = '1'")
+    program = """
+        import sys, threading
+
+        def call():
+            import urllib3
+            urllib3.request("GET", sys.argv[1])
+
+        def meanwhile():
+            thread = threading.Thread(target=call)
+            thread.start()
+            thread.join()
+
+        import redis
+    """
+    python(program, server.url)
+    assert counted() == {f"http[{server.url}]": (1, 0)}
+
+
+@pytest.mark.parametrize(
+    ("lower", "upper", "guarded"),
+    [("urllib3", "requests", "requests urllib3"), ("psycopg", "psycopg_pool", "psycopg")],
+)
+def test_a_thread_can_import_a_library_that_waits_for_anothers(python, lower, upper, guarded):
+    program = """
+        import sys, threading, time
+        from tripcoil._run import guard_all
+        lower, upper = sys.argv[1:]
+        thread = threading.Thread(target=__import__, args=[upper])
+
+        def start(event, args):
+            if event == "import" and args[0].startswith(lower + ".") and not thread.ident:
+                thread.start()
+                while upper not in sys.modules:
+                    time.sleep(0.001)
+
+        sys.addaudithook(start)
+        __import__(lower)
+        thread.join()
+        print(*sorted(guard_all._undoing))
+    """
+    done = python(program, lower, upper)
+    assert (done.stdout.strip(), done.stderr) == (guarded, "")
+
+
+def test_a_client_is_guarded_after_an_import_that_failed(python, server, counted):
+    Path("requests.py").write_text("raise ImportError")
+    program = """
+        import os, sys
+        try:
+            import requests
+        except ImportError:
+            os.remove("requests.py")
+        sys.path_importer_cache.clear()
+        import requests
+        requests.get(sys.argv[1])
+    """
+    assert python(program, server.url).stderr == ""
+    assert counted() == {f"http[{server.url}]": (1, 0)}
+
+
 def test_a_programs_own_settings_are_newer_than_the_commands(python, server):
     program = """
         import sys, tripcoil
@@ -91,9 +153,12 @@ def test_each_library_is_guarded_whether_it_or_our_module_comes_first(python, pr
     assert (done.stdout.split(), done.stderr) == (sorted(OLDEST), "")
 
 
-def test_a_pool_that_is_imported_later_is_guarded(python):
-    program = """
-        import psycopg, psycopg_pool, tripcoil
+@pytest.mark.parametrize("modules", ["psycopg, psycopg_pool", "psycopg_pool"])
+def test_a_pool_is_guarded_whichever_is_imported_first(python, modules):
+    program = f"""
+        import tripcoil
+        tripcoil.guard_all()
+        import {modules}
         pool = psycopg_pool.ConnectionPool("host=127.0.0.1 port=1 dbname=shop", open=False)
         try:
             pool.getconn()

@@ -35,34 +35,19 @@ def guard_all(
     It takes `max_size` and every setting of `Breaker` but `errors` and `is_failure`, and this:
         skip: the names of libraries to leave unguarded, such as ["redis"]
     """
-    _watch_imports()
-    return _begin(skip, max_size, settings)
+    try:
+        importlib.import_module("wrapt")
+    except ModuleNotFoundError as error:
+        error.add_note("guard_all needs the extra `run`: pip install '.[run]' in tripcoil's clone")
+        raise
+    return begin([skip] if isinstance(skip, str) else skip, max_size, settings)
 
 
-def guard_from_first_client(skip: str) -> None:
-    """`guard_all` for the start of a program, which loads nothing heavy until it has a client."""
-    from tripcoil._run.first_client import FirstClient
-    from tripcoil._run.libraries import WATCHED
-
-    def watch() -> None:
-        try:
-            _watch_imports()
-        except Exception as error:
-            from tripcoil._clients.checks import warn_unguarded
-
-            warn_unguarded("every client", error)
-
-    _begin([skip], 1000, {})
-    if WATCHED.keys() & sys.modules.keys():  # by the program's sitecustomize
-        watch()
-    else:
-        sys.meta_path.insert(0, FirstClient(WATCHED, watch))
-
-
-def _begin(skip: Iterable[str], max_size: int, settings: Settings) -> Callable[[], None]:
+def begin(skip: Iterable[str], max_size: int, settings: Settings) -> Callable[[], None]:
+    """`guard_all` for the start of a program too, as it loads nothing heavy without a client."""
     from tripcoil._run import libraries
 
-    skipped = libraries.named([skip] if isinstance(skip, str) else skip)
+    skipped = libraries.named(skip)
     for option in _FOR_ONE_CLIENT:
         if option in settings:
             raise TypeError(f"{option} does not apply to all clients: give it to a client's guard")
@@ -78,23 +63,19 @@ def _begin(skip: Iterable[str], max_size: int, settings: Settings) -> Callable[[
 
     _calls[undo] = options, skipped
     _apply_all()
+    _watch_imports()
     return undo
 
 
 @functools.cache
 def _watch_imports() -> None:
-    try:
-        from wrapt import register_post_import_hook
-    except ModuleNotFoundError as error:
-        error.add_note("guard_all needs the extra `run`: pip install '.[run]' in tripcoil's clone")
-        raise
+    from tripcoil._run.imports import after_import
     from tripcoil._run.libraries import WATCHED
 
-    for module, library in WATCHED.items():
-        register_post_import_hook(functools.partial(_notice, library), module)
+    after_import(WATCHED, lambda module: _notice(WATCHED[module]))
 
 
-def _notice(library: str, module: object) -> None:
+def _notice(library: str) -> None:
     _imported[library] = None
     _apply(library)
 
@@ -127,8 +108,8 @@ def _apply(library: str) -> None:
     try:
         check_version(library)
         module = sys.modules.get(ours) or importlib.import_module(ours)
-        if begin := getattr(module, "_guard_all", None):
-            _undoing[library] = begin(**calls[-1][0])
+        if guard := getattr(module, "_guard_all", None):
+            _undoing[library] = guard(**calls[-1][0])
     except Exception as error:
         _refused.add(library)
         warn_unguarded(library, error)

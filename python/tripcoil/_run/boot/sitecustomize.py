@@ -38,17 +38,17 @@ class _Ours:
 
 def _guard() -> None:
     import tripcoil
-    from tripcoil._run.guard_all import guard_from_first_client
+    from tripcoil._run.guard_all import begin
 
     if tripcoil.Breaker().state == "disabled":  # by TRIPCOIL_DISABLED
         return
     skip = os.environ.get("TRIPCOIL_RUN_SKIP", "")
     try:
-        guard_from_first_client(skip)
+        begin([skip], 1000, {})
     except OSError as error:  # as in a child that runs as another user
         del os.environ["TRIPCOIL_STORE"]
         _say("this process shares no breakers: " + (error.strerror or str(error)))
-        guard_from_first_client(skip)
+        begin([skip], 1000, {})
 
 
 class _Unguarded:
