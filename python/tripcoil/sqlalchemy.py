@@ -98,20 +98,24 @@ def _place(engine: Any) -> tuple[str, object]:
     host = url.host or given("host") or given("hostaddr", "unix_socket", "service")
     database = (url.database or given("dbname", "service_name")).partition("?")[0]
     place = place_of(host, url.port or given("port"), database, given("target_session_attrs"))
-    found = place if host else _destination(kind, database, engine.pool._creator)
+    found = place if host else _destination(kind, database, engine)
     return place or kind, "" if found == (place or kind) else found
 
 
-def _destination(kind: str, database: str, create: Any) -> object:
+def _destination(kind: str, database: str, engine: Any) -> object:
     """Where an engine without a host connects. Only its creator has its `connect_args`."""
-    held = inspect.getclosurevars(create).nonlocals if inspect.isfunction(create) else {}
-    is_own = "cparams" in held  # as opposed to the program's
+    create = engine.pool._creator
+    is_own = inspect.isfunction(create) and "cparams" in create.__code__.co_freevars
+    if not is_own or engine.dialect.dispatch.do_connect:  # the program decides
+        return (kind == "sqlite" and sqlite_place(database)) or None
+    held = inspect.getclosurevars(create).nonlocals
+    given = held["cparams"]
     if kind == "sqlite":
-        name = (held.get("cargs_tup") or held.get("cargs") or [database])[0] if is_own else database
-        return sqlite_place(name) or (object() if is_own else None)  # in memory, or unknown
-    if is_own and kind == "postgresql":
-        return postgresql_place(held["cparams"])
-    return other_place(kind, held["cparams"]) if is_own and kind in ("mysql", "mariadb") else None
+        name = (held.get("cargs_tup") or held.get("cargs") or [database])[0]
+        return sqlite_place(name) or object()  # in memory
+    if kind == "postgresql" and not given.keys() & {"dsn", "conninfo"}:
+        return postgresql_place(given)
+    return other_place(kind, given) if kind in ("mysql", "mariadb") else None
 
 
 class _EngineHooks:

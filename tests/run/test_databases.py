@@ -65,3 +65,33 @@ def test_an_outage_is_shared_only_with_the_same_database(is_rejected, client):
 def test_a_database_that_a_programs_creator_hides_stays_out_of_the_store(is_rejected):
     client = ENGINE.format("'sqlite://', creator=lambda: __import__('sqlite3').connect('no/db')")
     assert [is_rejected(client, folder) for folder in "ab"] == [False, False]
+
+
+@pytest.mark.parametrize(
+    "client",
+    [
+        ENGINE.format("'postgresql+psycopg://', connect_args={'conninfo': 'host=' + os.getcwd()}"),
+        ENGINE.format("'postgresql+psycopg://'")
+        + "\ndef aim(dialect, record, args, given): given['host'] = os.getcwd()"
+        + "\nsqlalchemy.event.listen(connect.__self__, 'do_connect', aim)",
+    ],
+    ids=["string", "listener"],
+)
+def test_so_does_one_that_a_connection_string_or_a_listener_picks(is_rejected, client):
+    client = "import os; del os.environ['PGHOST']\n" + client
+    assert [is_rejected(client, folder) for folder in "ab"] == [False, False]
+
+
+def test_a_creator_may_use_a_variable_that_is_set_after_the_guard(python):
+    program = """
+        import sqlalchemy, sqlite3, tripcoil.sqlalchemy
+
+        def main():
+            engine = sqlalchemy.create_engine("sqlite://", creator=lambda: connection)
+            tripcoil.sqlalchemy.guard(engine)
+            connection = sqlite3.connect(":memory:")
+            print(engine.connect().exec_driver_sql("select 1").scalar())
+
+        main()
+    """
+    assert python(program, alone=True).stdout == "1\n"
