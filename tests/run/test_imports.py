@@ -190,6 +190,11 @@ def test_a_library_that_cannot_be_guarded_is_skipped_with_one_warning(
     assert counted() == {f"http[{server.url}]": (1, 0)}
 
 
+def test_a_guard_that_cannot_begin_gives_one_warning(python):
+    warning = python("import sys; sys.modules['wrapt'] = None; import urllib3").stderr
+    assert re.fullmatch("tripcoil leaves urllib3 unguarded: .*wrapt.*\n", warning)
+
+
 def test_without_the_extra_the_error_names_it(python):
     program = """
         import sys, tripcoil

@@ -111,5 +111,6 @@ def _apply(library: str) -> None:
         if guard := getattr(module, "_guard_all", None):
             _undoing[library] = guard(**calls[-1][0])
     except Exception as error:
-        _refused.add(library)
-        warn_unguarded(library, error)
+        if library not in _refused:  # importing ours has been here too
+            _refused.add(library)
+            warn_unguarded(library, error)
