@@ -12,9 +12,10 @@ TC_NOINLINE static tc_result warn_of_limit(tc_breaker *breaker, tc_result result
     tc_error known = {0};
     if (result & TC_LIMIT_SET)
         tc_explain(breaker, TC_LIMITED, known.message);
-    tc_handle_warn(breaker,
-                   result & TC_LIMIT_SET ? "limits its calls in flight: " : "has lifted its limit",
-                   &known);
+    const char *set = tc_circuit_of(breaker)->settings.value[TC_SHADOW] != 0
+                          ? "is in shadow, and would limit its calls in flight: "
+                          : "limits its calls in flight: ";
+    tc_handle_warn(breaker, result & TC_LIMIT_SET ? set : "has lifted its limit", &known);
     return result & ~(tc_result)(TC_LIMIT_SET | TC_LIMIT_LIFTED);
 }
 

@@ -88,9 +88,9 @@ static bool follows_failure(const tc_circuit *circuit, tc_reason reason, const t
     case TC_REASON_TRIP:
     case TC_REASON_SLOW_RATE:
     case TC_REASON_STALL_THRESHOLD:
-    case TC_REASON_NO_ANSWERS:
     case TC_REASON_CHECK_FAILED:
         return false;
+    case TC_REASON_NO_ANSWERS:   /* perhaps before any call had ended */
     case TC_REASON_PROBE_FAILED: /* or it was slow */
         return tc_failures_in_a_row(circuit) > 0;
     case TC_REASON_FLEET_TRIP: /* perhaps on other hosts' failures alone */

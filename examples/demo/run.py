@@ -16,14 +16,14 @@ MARK_SECONDS = 2
 ROW = "{:<12} {:<25} {:>5} {:>6} {:>8} {:>9} {:>8}"
 
 INTRODUCTION = f"""\
-Three clients each make {CALLS_A_SECOND} calls a second for {SECONDS} s. The breakers are real;
+Each row is a client making {CALLS_A_SECOND} calls a second for {SECONDS} s. Breakers are real;
 the dependency, which usually answers in 50 ms, and the clock are simulated.
 
   fixed rules  Breaker("api", failure_threshold=5, cooldown=5)
   no settings  Breaker("api")
 
 A mark is {MARK_SECONDS} s of calls:  # good  ~ good, but over 1 s  + only some good
-                         x failed  . rejected at once by the breaker
+                         x failed  . rejected by the breaker
 "at once" is the most calls that waited together, each holding a thread or task.
 """
 
@@ -39,13 +39,13 @@ SCENES = (
         "An overload: it can serve half of the calls, and the rest queue.",
         Health(capacity=CALLS_A_SECOND / 2),
         1,
-        "Fixed rules admit all calls or none. No settings finds how many can be served.",
+        "Fixed rules admit all calls or none. The default finds how many can be served.",
     ),
     (
         "Only slow: every call succeeds, but takes 8 s.",
         Health(latency=8),
         30,
-        "Fixed rules see nothing wrong, unless you give them slow_call. No settings acts\n"
+        "Fixed rules see nothing wrong, unless you give them slow_call. The default acts\n"
         "after 5 s: callers wait less, but it rejects calls that would have succeeded.",
     ),
 )

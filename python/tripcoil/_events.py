@@ -157,7 +157,7 @@ def log_transition(event: StateEvent) -> None:
     message, args = "breaker %s: %s -> %s (%s)", (quote(event.breaker.name), *change.values())
     if event.cause and event.new is State.OPEN:
         message, args = f"{message}; caused by %s", (*args, event.cause)
-    _log(log, message, args, fields)
+    _log(log, message + "; in shadow" * event.breaker.settings["shadow"], args, fields)
 
 
 def log_warning(name: str, warning: str) -> None:

@@ -68,7 +68,7 @@ def test_status_says_what_shadow_would_have_saved(cli, make):
     words = "would have rejected 4 calls, of which 3 failed after"
     table = cli("status", "store").stdout
     assert f"in shadow, api {words}" in table
-    assert "in shadow, 1 breaker would have rejected nothing" in table
+    assert "in shadow, 1 other breaker would have rejected nothing" in table
     assert words in cli("status", "store", "api").stdout
 
 

@@ -23,6 +23,13 @@ describe("listeners", function()
         assert.equal('tripcoil: breaker "test": closed -> open (failure_threshold); caused by error\n', log[1])
     end)
 
+    it("are told by the log when an opening is only in shadow", function()
+        local log = support.log_of(function()
+            tripcoil.new("dry", { shadow = true }):trip()
+        end)
+        assert.same({ 'tripcoil: breaker "dry": closed -> open (trip); in shadow\n' }, log)
+    end)
+
     it("hear successes, failures and rejections, but not ignored calls", function()
         local breaker = tripcoil.new("test", { failure_threshold = 1, ignore = "mine" })
         breaker:call(ok)

@@ -128,7 +128,8 @@ function events.announce(breaker, result)
         local cause = state_cause(breaker)
         local level = alarming and "warning" or "notice"
         local why = cause and new == "open" and "; caused by " .. cause or ""
-        log.write(level, "breaker %s: %s -> %s (%s)%s", breaker.name, old, new, reason, why)
+        local dry = breaker.settings.shadow and "; in shadow" or ""
+        log.write(level, "breaker %s: %s -> %s (%s)%s%s", breaker.name, old, new, reason, why, dry)
         emit(breaker, "state", { old = old, new = new, reason = reason, cause = cause })
     end
 end

@@ -202,7 +202,7 @@ def _choose_file(command: ArgumentParser, args: Namespace) -> None:
         default = _default_file()
         if default is None and args.file is None:
             fleet = ", --redis URL or --fleet" if "fleet" in args else ""
-            command.error(f"give FILE{fleet}, or set TRIPCOIL_STORE")
+            command.error(f"give FILE{fleet}, set TRIPCOIL_STORE, or go to where `run` started")
         if default is not None:
             if args.name is not None:
                 args.words = [args.name, *args.words]

@@ -43,7 +43,7 @@ def run(args: Namespace) -> int:
     if args.json:
         print(json.dumps(entries, indent=2))
     elif not entries:
-        complain(f"{'it has' if is_one else 'they have'} made no transition yet")
+        complain("there has been no transition yet")
     elif is_one:
         print(*lines(_COLUMNS, entries, ["CAUSE", *map(_CAUSE.cell, entries)]), sep="\n")
     else:

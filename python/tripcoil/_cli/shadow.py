@@ -29,14 +29,15 @@ def still_in(statuses: Iterable[Status]) -> list[Status]:
 
 def notes(statuses: Iterable[Status]) -> Iterator[str]:
     """For the foot of a table: a line for each that has such calls, and one for the rest."""
-    unused = 0
+    unused, noun = 0, "breaker"
     for status in still_in(statuses):
         if words := sentence([status]):
             yield f"in shadow, {shown(status['name'])} {words}"
+            noun = "other breaker"
         elif not status["rejected"]:
             unused += 1
     if unused:
-        yield f"in shadow, {_counted(unused, 'breaker')} would have rejected nothing"
+        yield f"in shadow, {_counted(unused, noun)} would have rejected nothing"
 
 
 def _counted(number: float, noun: str) -> str:

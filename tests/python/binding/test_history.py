@@ -152,3 +152,25 @@ def test_rejections_follow_a_change_of_cause(make):
                 breaker.acquire()
             causes.append(caught.value.cause)
     assert causes == ["KeyError"] * 2 + ["OSError"] * 2 + ["KeyError"] * 2
+
+
+def test_the_log_says_that_an_opening_is_only_in_shadow(caplog):
+    Breaker("dry", shadow=True).trip()
+    assert caplog.messages == ['breaker "dry": closed -> open (trip); in shadow']
+
+
+@pytest.mark.parametrize("cause", ["TimeoutError", None])
+def test_silence_names_the_failures_since_the_last_answer(cause):
+    now, waiting = 0.0, []
+    breaker = Breaker("api", clock=lambda: now)
+    fail(breaker, ConnectionResetError())
+    for _ in range(100):
+        with breaker:
+            now += 0.1
+    if cause:
+        fail(breaker, TimeoutError())
+    with pytest.raises(CircuitOpenError, match="no_answers") as caught:
+        for _ in range(100):
+            waiting.append(breaker.acquire())
+            now += 0.1
+    assert caught.value.cause == cause
