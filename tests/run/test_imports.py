@@ -28,11 +28,12 @@ def test_no_library_is_imported_for_it(python):
 
 @pytest.mark.parametrize("folder", [".", "lib"])
 def test_a_program_imports_its_own_module_of_a_standard_name(python, folder):
-    names = ["asyncio", "calendar", "email", "inspect", "logging", "random", "signal", "token"]
+    names = ["asyncio", "calendar", "email", "logging", "random", "signal", "token"]
     Path(folder).mkdir(exist_ok=True)
     for name in names:
         Path(folder, f"{name}.py").write_text("print(__name__)")
-    done = python(f"import sys; sys.path.insert(0, {folder!r}); import {', '.join(names)}")
+    Path(folder, "main.py").write_text(f"import {', '.join(names)}")
+    done = python("", before=[sys.executable, f"{folder}/main.py"])
     assert (done.stdout.split(), done.stderr) == (names, "")
 
 

@@ -35,19 +35,9 @@ def guard_all(
     It takes `max_size` and every setting of `Breaker` but `errors` and `is_failure`, and this:
         skip: the names of libraries to leave unguarded, such as ["redis"]
     """
-    try:
-        importlib.import_module("wrapt")
-    except ModuleNotFoundError as error:
-        error.add_note("guard_all needs the extra `run`: pip install '.[run]' in tripcoil's clone")
-        raise
-    return begin([skip] if isinstance(skip, str) else skip, max_size, settings)
-
-
-def begin(skip: Iterable[str], max_size: int, settings: Settings) -> Callable[[], None]:
-    """`guard_all` for the start of a program too, as it loads nothing heavy without a client."""
     from tripcoil._run import libraries
 
-    skipped = libraries.named(skip)
+    skipped = libraries.named([skip] if isinstance(skip, str) else skip)
     for option in _FOR_ONE_CLIENT:
         if option in settings:
             raise TypeError(f"{option} does not apply to all clients: give it to a client's guard")
@@ -56,6 +46,7 @@ def begin(skip: Iterable[str], max_size: int, settings: Settings) -> Callable[[]
     options: dict[str, Any] = {**settings, "store": store}
     if max_size != 1000:  # or these guards would not share with one that leaves it out
         options["max_size"] = max_size
+    _watch_imports()
 
     def undo() -> None:
         if _calls.pop(undo, None):
@@ -63,19 +54,25 @@ def begin(skip: Iterable[str], max_size: int, settings: Settings) -> Callable[[]
 
     _calls[undo] = options, skipped
     _apply_all()
-    _watch_imports()
     return undo
 
 
 @functools.cache
 def _watch_imports() -> None:
-    from tripcoil._run.imports import after_import
-    from tripcoil._run.libraries import WATCHED
+    try:
+        from wrapt import register_post_import_hook
+    except ModuleNotFoundError as error:
+        error.add_note("guard_all needs the extra `run`: pip install '.[run]' in tripcoil's clone")
+        raise
+    from tripcoil._run.libraries import MODULES, OLDEST
 
-    after_import(WATCHED, lambda module: _notice(WATCHED[module]))
+    for library in OLDEST:
+        # Ours imports the library, and is then only half made when the library's hook runs.
+        for module in (*MODULES.get(library, (library,)), f"tripcoil.{library}"):
+            register_post_import_hook(functools.partial(_notice, library), module)
 
 
-def _notice(library: str) -> None:
+def _notice(library: str, module: object) -> None:
     _imported[library] = None
     _apply(library)
 
@@ -108,8 +105,8 @@ def _apply(library: str) -> None:
     try:
         check_version(library)
         module = sys.modules.get(ours) or importlib.import_module(ours)
-        if guard := getattr(module, "_guard_all", None):
-            _undoing[library] = guard(**calls[-1][0])
+        if begin := getattr(module, "_guard_all", None):
+            _undoing[library] = begin(**calls[-1][0])
     except Exception as error:
         if library not in _refused:  # importing ours has been here too
             _refused.add(library)

@@ -24,16 +24,10 @@ OLDEST = {
     "urllib3": "2.3",
 }
 # The modules whose import shows that a library's clients are wanted, where that is not its name.
-_MODULES = {
+MODULES = {
     "botocore": ("botocore.client",),
     "django": ("django.db.backends.base.base",),
     "psycopg": ("psycopg", "psycopg_pool"),
-}
-# By module, its library. Ours imports the library, and is only half made when that one's hook runs.
-WATCHED = {
-    module: library
-    for library in OLDEST
-    for module in (*_MODULES.get(library, (library,)), f"tripcoil.{library}")
 }
 # The libraries that are built on another, and the package that makes their calls of it.
 CALLERS = {

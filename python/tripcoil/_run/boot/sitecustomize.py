@@ -6,12 +6,9 @@ That may be any version of Python 3, in any environment. Whatever fails here, th
 import os
 import sys
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
-
 _FOLDER = os.path.dirname(os.path.abspath(__file__))
 _HOME = os.path.abspath(os.path.join(_FOLDER, "..", "..", ".."))
+_SCRIPT = "".join(getattr(sys, "argv", ())[:1])
 
 
 def _say(message: str) -> None:
@@ -19,36 +16,53 @@ def _say(message: str) -> None:
         sys.stderr.write("tripcoil: " + message + "\n")
 
 
-class _Ours:
-    """The last finder, for a program that has no copy of its own of what `tripcoil run` needs.
+def _load(name: str, folder: str) -> None:
+    """Import the program's own copy of a package, or else the one that `tripcoil run` has."""
+    import importlib.util
+    from importlib.machinery import PathFinder
 
-    With their folder on sys.path, the program would see that environment's other packages.
-    """
-
-    def __init__(self) -> None:
-        self._folders = {"tripcoil": _HOME, "wrapt": os.environ.get("TRIPCOIL_RUN_WRAPT", _HOME)}
-
-    def find_spec(self, name: str, path: object = None, target: object = None) -> "Any":
-        if name not in self._folders:
-            return None
-        from importlib.machinery import PathFinder
-
-        return PathFinder.find_spec(name, [self._folders[name]])
+    spec = None if importlib.util.find_spec(name) else PathFinder.find_spec(name, [folder])
+    if spec is None or spec.loader is None:
+        importlib.import_module(name)
+        return
+    # With the folder on sys.path, the program would see that environment's other packages.
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    try:
+        spec.loader.exec_module(module)
+    except BaseException:
+        for each in list(sys.modules):
+            if each.partition(".")[0] == name:
+                del sys.modules[each]
+        raise
 
 
 def _guard() -> None:
+    _load("tripcoil", _HOME)
+    _load("wrapt", os.environ.get("TRIPCOIL_RUN_WRAPT", _HOME))
     import tripcoil
-    from tripcoil._run.guard_all import begin
 
     if tripcoil.Breaker().state == "disabled":  # by TRIPCOIL_DISABLED
         return
     skip = os.environ.get("TRIPCOIL_RUN_SKIP", "")
     try:
-        begin([skip], 1000, {})
+        tripcoil.guard_all(skip=skip)
     except OSError as error:  # as in a child that runs as another user
         del os.environ["TRIPCOIL_STORE"]
         _say("this process shares no breakers: " + (error.strerror or str(error)))
-        begin([skip], 1000, {})
+        tripcoil.guard_all(skip=skip)
+
+
+def _uncover(loaded: "set[str]") -> None:
+    """Forget the standard modules that we loaded and the program has too, such as its `token`."""
+    from importlib.machinery import PathFinder
+
+    folders = ["", os.path.dirname(os.path.realpath(_SCRIPT))]
+    for name in loaded & sys.stdlib_module_names:
+        spec = PathFinder.find_spec(name, folders)
+        if spec and spec.origin:
+            for each in loaded:
+                if each.partition(".")[0] == name:
+                    del sys.modules[each]
 
 
 class _Unguarded:
@@ -75,7 +89,7 @@ def _stay_first() -> None:
 
 def _start() -> None:
     sys.path[:] = [each for each in sys.path if os.path.abspath(each) != _FOLDER]
-    if os.path.basename("".join(getattr(sys, "argv", ())[:1])) == "opentelemetry-instrument":
+    if os.path.basename(_SCRIPT) == "opentelemetry-instrument":
         sys.addaudithook(lambda event, _: _stay_first() if event == "os.exec" else None)
     ours = sys.modules.pop(__name__)
     try:
@@ -84,11 +98,11 @@ def _start() -> None:
     finally:
         sys.modules.setdefault(__name__, ours)
         _stay_first()
-        sys.meta_path.append(_Ours())
+        before = set(sys.modules)
         try:
             _guard()
+            _uncover(set(sys.modules) - before)
         except Exception as error:
-            sys.meta_path[:] = [each for each in sys.meta_path if not isinstance(each, _Ours)]
             sys.meta_path.insert(0, _Unguarded(error))
 
 
