@@ -12,7 +12,6 @@ import contextlib
 import functools
 import multiprocessing
 import os
-import runpy
 import socket
 import statistics
 import subprocess
@@ -23,6 +22,8 @@ from contextlib import AbstractContextManager
 from importlib import import_module
 from pathlib import Path
 from typing import Any
+
+sys.path.append(str(Path(__file__).resolve().parents[1]))
 
 Calls = Callable[[int], object]
 CLIENTS: dict[str, Callable[[bool], AbstractContextManager[Calls]]] = {}
@@ -135,16 +136,15 @@ def botocore(guarded: bool) -> Iterator[Calls]:
 
 
 @functools.cache
-def database(kind: str) -> Any:
+def database(module: str, kind: str) -> Any:
     """One of the servers that the tests start."""
-    servers = runpy.run_path(str(Path(__file__).parents[1] / "tests/integrations/databases.py"))
-    server = servers[kind]()
+    server = getattr(import_module(f"tests.{module}"), kind)()
     atexit.register(server.close)
     return server
 
 
 def redis(library: str, guarded: bool) -> Iterator[Calls]:
-    made = import_module(library).Redis(host="127.0.0.1", port=database("Redis").port)
+    made = import_module(library).Redis(host="127.0.0.1", port=database("servers", "Redis").port)
     if guarded:
         import_module("tripcoil.redis").guard(made)
     if library == "redis":
@@ -158,7 +158,8 @@ def redis(library: str, guarded: bool) -> Iterator[Calls]:
 
 def sqlalchemy(driver: str, guarded: bool) -> Iterator[Calls]:
     """One statement on a connection that is held, which is the least that a call can be."""
-    url, query = database("PostgreSQL").url(driver), import_module("sqlalchemy").text("SELECT 1")
+    url = database("integrations.databases", "PostgreSQL").url(driver)
+    query = import_module("sqlalchemy").text("SELECT 1")
     if driver == "asyncpg":
         engine = import_module("sqlalchemy.ext.asyncio").create_async_engine(url)
     else:

@@ -32,15 +32,6 @@ def decorator(breaker: tripcoil.Breaker) -> Loop:
     return loop
 
 
-def block(breaker: tripcoil.Breaker) -> Loop:
-    def loop() -> None:
-        for _ in range(CALLS):
-            with breaker:
-                pass
-
-    return loop
-
-
 def pinned(cpu: int, loop: Loop) -> None:
     """Or two short-lived workers may spend much of their time on one core."""
     os.sched_setaffinity(0, {cpu})
@@ -70,6 +61,7 @@ def measure(folder: Path) -> dict[str, list[float]]:
     process = multiprocessing.get_context("fork").Process
     found = {"processes": [speedup(process, decorator(shared))]}
     if not getattr(sys, "_is_gil_enabled", lambda: True)():
-        for case, form in ("threads", decorator), ("threads in `with`", block):
-            found[case] = [speedup(threading.Thread, form(each)) for each in (private, shared)]
+        fixed = [tripcoil.Breaker("fixed", adaptive=False, store=s) for s in (None, folder / "f")]
+        for case, breakers in ("threads", (private, shared)), ("threads, fixed rules", fixed):
+            found[case] = [speedup(threading.Thread, decorator(each)) for each in breakers]
     return found
