@@ -21,7 +21,7 @@ help:
 	@echo 'make clean    remove build/'
 	@echo 'Each installs what it needs. docs/internals/architecture.md lists the other targets.'
 
-# QUICK leaves out the few tests whose subject is their size.
+# QUICK leaves out the few tests whose subject is their size, and one that needs Prometheus.
 check: packages-check
 	@$(side_by_side) VENV=build/venv-check REQUIREMENTS=tests/requirements-check.txt QUICK=1 \
 		test-binding test-lua test-core ruff luacheck

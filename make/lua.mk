@@ -43,8 +43,8 @@ build/nginx-%/nginx: make/unpack-nginx | system-packages
 
 build-lua: build/rocks/.ready
 
-test-lua: BUSTED_FLAGS += $(if $(QUICK),--exclude-tags=slow)
-test-lua: build/rocks/.ready | packages-lua-tests
+test-lua: BUSTED_FLAGS += $(if $(QUICK),--exclude-tags=slow --exclude-tags=promtool)
+test-lua: build/rocks/.ready | $(if $(QUICK),packages-lua-tests,system-packages)
 	$(call busted,build/rocks,lua5.4,5.4)
 	$(call busted,build/rocks,luajit,5.1)
 

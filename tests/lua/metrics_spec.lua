@@ -4,7 +4,7 @@ local tripcoil = require("tripcoil")
 local contains = support.contains
 
 describe("prometheus()", function()
-    it("passes promtool with awkward names, and adds up two breakers of one name", function()
+    it("passes #promtool with awkward names, and adds up two breakers of one name", function()
         local breakers = {}
         for i, name in ipairs({ 'a "quoted" \\ name', "two\nlines", "支付", "twin", "twin" }) do
             breakers[i] = tripcoil.new(name, { slow_call = 1 })
