@@ -87,10 +87,10 @@ local WITH_GARBAGE = {
 -- Lua counts its heap exactly, so a few calls show any growth there. What the C module allocates shows
 -- only in the size of the process, which takes many.
 for _, size in ipairs({
-    { name = "20,000", calls = 20000, kib = math.huge },
-    { name = "a million #slow", calls = 1000000, kib = 8000 },
+    { name = "20,000", calls = 20000 },
+    { name = "a million #slow", calls = 1000000, shows_size = true },
 }) do
-    local function assert_flat(step, settle)
+    local function assert_flat(step, settle, heap_kib, process_kib)
         repeated(size.calls / 10, step)
         settle()
         local heap, resident = collectgarbage("count"), resident_kib()
@@ -98,8 +98,8 @@ for _, size in ipairs({
             step(size.calls + i)
         end)
         settle()
-        assert.is_true(collectgarbage("count") - heap < 200, "the Lua heap grew")
-        assert.is_true(resident_kib() - resident < size.kib, "the process grew")
+        assert.is_true(collectgarbage("count") - heap < heap_kib, "the Lua heap grew")
+        assert.is_true(not size.shows_size or resident_kib() - resident < process_kib, "the process grew")
     end
 
     describe(size.name, function()
@@ -110,13 +110,13 @@ for _, size in ipairs({
                 end)
                 assert_flat(make(), function()
                     collectgarbage("stop")
-                end)
+                end, 100, 4000)
             end)
         end
 
         for name, make in pairs(WITH_GARBAGE) do
             it(name .. " leak nothing", function()
-                assert_flat(make(), support.collect)
+                assert_flat(make(), support.collect, 200, 8000)
             end)
         end
 
@@ -125,7 +125,7 @@ for _, size in ipairs({
             group:get("down"):force_open()
             assert_flat(function(i)
                 group:get("key" .. i):call(ok)
-            end, support.collect)
+            end, support.collect, 200, 8000)
             assert.same({ 100, "forced_open" }, { #group, group:get("down"):state() })
         end)
     end)
