@@ -32,6 +32,15 @@ def decorator(breaker: tripcoil.Breaker) -> Loop:
     return loop
 
 
+def block(breaker: tripcoil.Breaker) -> Loop:
+    def loop() -> None:
+        for _ in range(CALLS):
+            with breaker:
+                pass
+
+    return loop
+
+
 def pinned(cpu: int, loop: Loop) -> None:
     """Or two short-lived workers may spend much of their time on one core."""
     os.sched_setaffinity(0, {cpu})
@@ -62,6 +71,10 @@ def measure(folder: Path) -> dict[str, list[float]]:
     found = {"processes": [speedup(process, decorator(shared))]}
     if not getattr(sys, "_is_gil_enabled", lambda: True)():
         fixed = [tripcoil.Breaker("fixed", adaptive=False, store=s) for s in (None, folder / "f")]
-        for case, breakers in ("threads", (private, shared)), ("threads, fixed rules", fixed):
-            found[case] = [speedup(threading.Thread, decorator(each)) for each in breakers]
+        for case, form, breakers in (
+            ("threads", decorator, (private, shared)),
+            ("threads in `with`", block, (private, shared)),
+            ("threads, fixed rules", decorator, fixed),
+        ):
+            found[case] = [speedup(threading.Thread, form(each)) for each in breakers]
     return found
