@@ -25,14 +25,15 @@ static int64_t hopeless_wait(const tc_circuit *circuit)
 static tc_result record_failures(tc_circuit *circuit, uint64_t control, uint64_t count,
                                  int64_t started, double now)
 {
-    static const char cause[] = "worker killed";
+    static const char text[] = "worker killed";
+    uint32_t cause = tc_causes_put(circuit->store, text, sizeof text - 1);
     tc_result result = 0;
     for (uint64_t i = 0; i < count && i < MOST; i++) {
         tc_permit permit = {.flags = TC_PERMIT_LIVE | TC_PERMIT_TIMED | TC_PERMIT_HAS_CAUSE,
                             .period = control,
                             .started = started,
                             .forks = tc_forks,
-                            .cause = tc_causes_put(circuit->store, cause, sizeof cause - 1)};
+                            .cause = cause};
         result |= tc_circuit_record(circuit, &permit, TC_FAILURE, 0, now);
     }
     return result & ~(tc_result)TC_FAILED;

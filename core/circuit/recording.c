@@ -245,6 +245,18 @@ static tc_result count_outcome(tc_circuit *circuit, tc_permit *permit, bool fail
     return result | (failed ? TC_FAILED : TC_SUCCEEDED);
 }
 
+static tc_result count_call(tc_circuit *circuit, tc_permit *permit, tc_outcome outcome,
+                            double delay, double now)
+{
+    if (is_parents_probe(circuit, permit))
+        return 0;
+    if (permit->flags & TC_PERMIT_SHADOW)
+        return count_in_shadow(circuit, permit, outcome);
+    if (outcome == TC_IGNORED)
+        return count_as_nothing(circuit, permit);
+    return count_outcome(circuit, permit, outcome == TC_FAILURE, delay, now);
+}
+
 /* Out of line, as in admission.c. */
 TC_NOINLINE static tc_result record_by_rules(tc_circuit *circuit, tc_permit *permit,
                                              tc_outcome outcome, double delay, double now)
@@ -265,11 +277,7 @@ TC_NOINLINE static tc_result record_by_rules(tc_circuit *circuit, tc_permit *per
         bool late = is_for_adaptive(circuit, permit) && tc_adaptive_left_late(circuit, permit);
         outcome = late || (permit->flags & TC_PERMIT_SLOW) ? TC_FAILURE : TC_IGNORED;
     }
-    tc_result result =
-        is_parents_probe(circuit, permit)  ? 0
-        : permit->flags & TC_PERMIT_SHADOW ? count_in_shadow(circuit, permit, outcome)
-        : outcome == TC_IGNORED            ? count_as_nothing(circuit, permit)
-                                : count_outcome(circuit, permit, outcome == TC_FAILURE, delay, now);
+    tc_result result = count_call(circuit, permit, outcome, delay, now);
     permit->slow = permit->flags & TC_PERMIT_SLOW;
     permit->flags = 0;
     return result;

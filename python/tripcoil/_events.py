@@ -81,14 +81,18 @@ class Listeners(NamedTuple):
     failure: dict[object, Listener]
     rejected: dict[object, Listener]
 
-    def subscribe(self, event: str, listener: Listener) -> Unsubscribe:
+    def place_for(self, event: str, listener: Listener) -> dict[object, Listener]:
+        """The event's subscriptions, once it and the listener have been checked."""
         if event not in self._fields:
             choices = ", ".join(map(repr, self._fields))
             raise ValueError(f"event must be one of {choices}, not {event!r}")
         if not callable(listener):
             raise TypeError(f"listener must be callable, not {listener!r}")
         check_sync("listener", listener)
-        subscriptions = self[self._fields.index(event)]
+        return self[self._fields.index(event)]
+
+    def subscribe(self, event: str, listener: Listener) -> Unsubscribe:
+        subscriptions = self.place_for(event, listener)
         token = object()
         subscriptions[token] = listener
 
@@ -157,7 +161,9 @@ def log_transition(event: StateEvent) -> None:
     message, args = "breaker %s: %s -> %s (%s)", (quote(event.breaker.name), *change.values())
     if event.cause and event.new is State.OPEN:
         message, args = f"{message}; caused by %s", (*args, event.cause)
-    _log(log, message + "; in shadow" * event.breaker.settings["shadow"], args, fields)
+    if event.breaker.settings["shadow"]:
+        message += "; in shadow"
+    _log(log, message, args, fields)
 
 
 def log_warning(name: str, warning: str) -> None:

@@ -4,6 +4,8 @@ from enum import StrEnum, auto
 
 from tripcoil._record import Record
 
+SHADOW_STATS = ("shadow_failures", "shadow_successes", "shadow_failure_seconds")
+
 
 class State(StrEnum):
     """The state of a breaker. Each member equals its name in lower case.

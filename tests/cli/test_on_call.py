@@ -11,6 +11,7 @@ from tripcoil._cli import shadow
 from tripcoil._cli.run import default_store
 from tripcoil._cli.sampling import Monitor
 from tripcoil._cli.screen import Screen
+from tripcoil._stats import SHADOW_STATS
 
 
 def test_file_defaults_to_the_variable(cli, make):
@@ -86,7 +87,7 @@ def test_so_does_top(make):
 
 
 def test_the_sentence_reads_plainly():
-    assert shadow.sentence([dict(zip(shadow.KEYS, (405, 7, 1620.4), strict=True))]) == (
+    assert shadow.sentence([dict(zip(SHADOW_STATS, (405, 7, 1620.4), strict=True))]) == (
         "would have rejected 412 calls, of which 405 failed after 27 minutes of waiting in all"
     )
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from tripcoil import Breaker, State
 from tripcoil._core import host_role, host_shares
+from tripcoil._stats import SHADOW_STATS
 
 Row = Mapping[str, Any]
 
@@ -13,7 +14,6 @@ NO_ROLE = dict.fromkeys(("pool", "weight", "backup", "share"))
 
 _UP = (State.CLOSED, State.DISABLED)
 _SUMS = ("successes", "failures", "slow", "ignored", "rejected", "in_flight", "stalled", "share")
-_SUMS_OF_SHADOW = ("shadow_failures", "shadow_successes", "shadow_failure_seconds")
 _HOSTS_MAX = 1000
 
 
@@ -50,7 +50,7 @@ def summary(name: str, hosts: Sequence[Row]) -> dict[str, Any]:
         "state": "healthy" if up == len(hosts) else "degraded" if up else "down",
         "reason": f"{up}/{len(hosts)}_up",
     }
-    for key in (*_SUMS, *_SUMS_OF_SHADOW):
+    for key in (*_SUMS, *SHADOW_STATS):
         values = [host[key] for host in hosts if host[key] is not None]
         row[key] = sum(values) if values else None
     return row

@@ -4,8 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from tripcoil._cli.target import Status
 from tripcoil._cli.text import shown
-
-KEYS = ("shadow_failures", "shadow_successes", "shadow_failure_seconds")
+from tripcoil._stats import SHADOW_STATS
 
 
 def sentence(statuses: Iterable[Status]) -> str | None:
@@ -14,7 +13,7 @@ def sentence(statuses: Iterable[Status]) -> str | None:
     It counts only calls with an outcome, and so adds up, which `rejected` would not.
     """
     rows = list(statuses)
-    failures, successes, seconds = (sum(row.get(key) or 0 for row in rows) for key in KEYS)
+    failures, successes, seconds = (sum(row.get(key) or 0 for row in rows) for key in SHADOW_STATS)
     if not failures + successes:
         return None
     waiting = f" after {_spoken(seconds)} of waiting in all" if failures else ""

@@ -16,6 +16,7 @@ from tripcoil._cli.pools import by_pool, indent, outline, summary
 from tripcoil._cli.target import Status, Target, opened
 from tripcoil._cli.text import shown
 from tripcoil._overrides import covers
+from tripcoil._stats import SHADOW_STATS
 
 # Longer names wrap rather than push statistics out of a narrow terminal.
 _NAME_ROOM = 24
@@ -52,7 +53,7 @@ def run(args: Namespace) -> int:
             print(json.dumps(status, indent=2))
             return Exit.OK
         evidence = shadow.sentence([status])
-        hidden = in_force.KEYS if evidence else (*in_force.KEYS, *shadow.KEYS)
+        hidden = in_force.KEYS if evidence else (*in_force.KEYS, *SHADOW_STATS)
         for key, value in status.items():
             if value is not None and key not in hidden:
                 print(f"{key:20} {_FORMATS.get(key, str)(value)}")

@@ -17,7 +17,9 @@ _SERVER = re.compile(r"(\[[^\]]*\]|[^:/?#]*)(:[0-9]+\b)?")
 
 def proxy_route(url: object) -> str:
     """The `host[:port]` in a proxy's URL, which may lack its scheme, or be None."""
-    server = _SERVER.match(str(url or "").rpartition("@")[2].split("://", 1)[-1])
+    if not url:
+        return ""
+    server = _SERVER.match(str(url).rpartition("@")[2].split("://", 1)[-1])
     assert server
     return server[0].lower().removesuffix(":80").removesuffix(":443")
 

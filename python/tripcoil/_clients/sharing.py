@@ -50,8 +50,8 @@ class SharedGroup(Group):
 
     def on(self, event: str, listener: Listener) -> Unsubscribe:
         """Like `Group.on`. The listener stays until all who added it have unsubscribed."""
-        self._listeners.subscribe(event, listener)()  # which checks both
-        subscriptions, token = getattr(self._listeners, event), (event, _identity(listener))
+        subscriptions = self._listeners.place_for(event, listener)
+        token = event, _identity(listener)
         with _group._naming:
             self._times_added[token] += 1
             subscriptions.setdefault(token, listener)
